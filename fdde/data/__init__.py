@@ -1,0 +1,1 @@
+"""RGB-D data: sources, splits, augmentation and the input pipeline."""

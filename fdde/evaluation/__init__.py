@@ -1,0 +1,1 @@
+"""Metrics and the protocols that score a model on a data set."""

@@ -1,0 +1,1 @@
+"""Photos, depth maps, point clouds and video on disk."""
