@@ -1,0 +1,46 @@
+"""Data sets of every layout, opened as lists of frames."""
+
+from pathlib import Path
+from typing import get_args
+
+from fdde.data.example import Frame
+from fdde.data.sources import rgbd_folder, synthetic
+from fdde.data.sources.source import DepthKind, Request, Source, Split
+from fdde.errors import FddeError
+
+# The first source that recognises the data reads it.
+SOURCES: dict[str, Source] = {
+    "'synthetic'": synthetic,
+    "a folder with rgb/ and depth/": rgbd_folder,
+}
+
+
+def open_frames(
+    data: str, split: Split, *, depth: DepthKind = "inpainted", depth_units_per_metre: float | None = None
+) -> list[Frame]:
+    """The frames of a data set, always in the same order. No image is read yet.
+
+    Data with its own division into training and test gives only `split`. Other data gives all its frames for either.
+    `depth` chooses between the two depth arrays of NYU's labelled .mat. `depth_units_per_metre` overrides the unit
+    of the depth files of an RGB-D folder or a CSV.
+    """
+    for value, choices in ((split, get_args(Split)), (depth, get_args(DepthKind))):
+        if value not in choices:
+            raise FddeError(f"{value!r} is not one of {', '.join(choices)}.")
+    frames = _source_of(data).open_frames(data, Request(split, depth, depth_units_per_metre))
+    if not frames:
+        raise FddeError(f"{data} has no {split} frames.")
+    return frames
+
+
+def has_test_split(data: str) -> bool:
+    """Whether the data has its own test frames, apart from its training frames."""
+    return _source_of(data).has_test_split(data)
+
+
+def _source_of(data: str) -> Source:
+    for source in SOURCES.values():
+        if source.recognises(data):
+            return source
+    problem = "is not a data set" if Path(data).exists() else "does not exist"
+    raise FddeError(f"{data} {problem}. Give one of: {'; '.join(SOURCES)}.")
