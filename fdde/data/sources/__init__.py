@@ -4,13 +4,17 @@ from pathlib import Path
 from typing import get_args
 
 from fdde.data.example import Frame
-from fdde.data.sources import rgbd_folder, synthetic
+from fdde.data.sources import csv_pairs, nyu_h5, nyu_mat, nyu_tfds, rgbd_folder, synthetic
 from fdde.data.sources.source import DepthKind, Request, Source, Split
 from fdde.errors import FddeError
 
 # The first source that recognises the data reads it.
 SOURCES: dict[str, Source] = {
     "'synthetic'": synthetic,
+    "'tfds' or 'tfds:DIR'": nyu_tfds,
+    "nyu_depth_v2_labeled.mat": nyu_mat,
+    "NYU's unpacked nyudepthv2/": nyu_h5,
+    "a CSV of photo and depth paths": csv_pairs,
     "a folder with rgb/ and depth/": rgbd_folder,
 }
 

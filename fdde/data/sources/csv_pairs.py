@@ -1,0 +1,136 @@
+"""A CSV with one photo and its depth map a row, as people and spreadsheets write it."""
+
+import csv
+import io
+import math
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+import charset_normalizer
+
+from fdde.data.example import Frame
+from fdde.data.sources.file_pair import PairReaders
+from fdde.data.sources.source import Request
+from fdde.errors import FddeError
+from fdde.files.depth_maps import DEPTH_SUFFIXES
+from fdde.files.images import PHOTO_SUFFIXES
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_DELIMITERS = ",;\t|"
+_FILE_WORDS = "(image|img|map|file|path|name)*s?"
+_HEADINGS = {  # matched against a heading's letters alone
+    "rgb": re.compile(f"(rgb|photo|image|img|colou?r){_FILE_WORDS}"),
+    "depth": re.compile(f"depth{_FILE_WORDS}"),
+    "scene": re.compile("scene(name|id)?"),
+    "focal_px": re.compile("fx|focal(length)?(px|pixels)?"),
+}
+
+Row = tuple[int, list[str]]  # its line, and its cells
+
+
+@dataclass(frozen=True)
+class _Pair:
+    photo: Path
+    depth: Path
+    scene: str
+    focal_px: float | None
+
+
+def recognises(data: str) -> bool:
+    return Path(data).suffix.lower() in {".csv", ".tsv", ".txt"} and Path(data).is_file()
+
+
+def has_test_split(data: str) -> bool:
+    return False
+
+
+def open_frames(data: str, request: Request) -> list[Frame]:
+    path = Path(data)
+    columns, rows = _table(path)
+    pairs: dict[Path, _Pair] = {}
+    for line, cells in rows:
+        try:
+            pair = _pair(path.parent, {name: cells[at] for name, at in columns.items() if at < len(cells)})
+            if pairs.setdefault(pair.photo.with_suffix(""), pair) is not pair:
+                raise FddeError(f"an earlier row has a photo with the same name as {pair.photo}. Keep one of them.")
+        except FddeError as error:
+            raise FddeError(f"{path}, line {line}: {error}") from error
+    if not pairs:
+        raise FddeError(f"{path} lists no pairs. It needs the heading `rgb,depth`, then two file paths a row.")
+    root = os.path.commonpath([name.parent for name in pairs])
+    readers = PairReaders(request.depth_units_per_metre)
+    return [
+        Frame(
+            name.relative_to(root).as_posix(),
+            pair.scene or name.parent.relative_to(root).as_posix(),
+            readers.reader(pair.photo, pair.depth, pair.focal_px),
+        )
+        for name, pair in pairs.items()
+    ]
+
+
+def _table(path: Path) -> tuple[dict[str, int], list[Row]]:
+    """Each known column's position, and the rows of data. Without a heading, the photo comes first."""
+    try:
+        decoded = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=math.inf).best()
+        if decoded is None:
+            raise FddeError(f"{path} is not text in a known encoding. Save it as CSV UTF-8.")
+        rows = max((_rows(str(decoded), delimiter) for delimiter in _DELIMITERS), key=_count_file_names)
+    except (OSError, csv.Error) as error:
+        raise FddeError(f"Cannot read {path}: {error}") from error
+    start = next((at for at, (_, cells) in enumerate(rows) if any(map(_is_file_name, cells))), len(rows))
+    for line, cells in reversed(rows[:start]):  # a title may stand above the heading
+        columns = _columns(cells, f"{path}, line {line}")
+        if "rgb" in columns and "depth" in columns:
+            return columns, [row for row in rows if row[0] > line and row[1] != cells]
+    return {"rgb": 0, "depth": 1}, rows[start:]
+
+
+def _rows(text: str, delimiter: str) -> list[Row]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _count_file_names(rows: list[Row]) -> int:
+    return sum(_is_file_name(cell) for _, cells in rows for cell in cells)
+
+
+def _is_file_name(cell: str) -> bool:
+    return PurePath(cell).suffix.lower() in PHOTO_SUFFIXES | DEPTH_SUFFIXES
+
+
+def _columns(headings: list[str], where: str) -> dict[str, int]:
+    columns: dict[str, int] = {}
+    for at, heading in enumerate(headings):
+        for name, pattern in _HEADINGS.items():
+            if pattern.fullmatch(re.sub("[^a-z]", "", heading.lower())) and columns.setdefault(name, at) != at:
+                raise FddeError(f"{where}: both {headings[columns[name]]!r} and {heading!r} mean {name}. Keep one.")
+    return columns
+
+
+def _pair(folder: Path, cells: dict[str, str]) -> _Pair:
+    photo = _file(folder, cells.get("rgb", ""), "photo", PHOTO_SUFFIXES)
+    depth = _file(folder, cells.get("depth", ""), "depth map", DEPTH_SUFFIXES)
+    return _Pair(photo, depth, cells.get("scene", ""), _focal_px(cells.get("focal_px", "")))
+
+
+def _file(folder: Path, cell: str, kind: str, suffixes: frozenset[str]) -> Path:
+    path = Path(os.path.abspath(folder / cell.replace("\\", "/")))  # noqa: PTH100  (links keep their own names)
+    if not cell or path.suffix.lower() not in suffixes:
+        raise FddeError(f"expected the path of a {kind} ({' '.join(sorted(suffixes))}), found {cell!r}.")
+    if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
+        hint = "" if cell.isascii() else " If the name looks garbled, save the list as CSV UTF-8."
+        raise FddeError(f"{path} does not exist. A relative path starts at the list's folder.{hint}")
+    return path
+
+
+def _focal_px(cell: str) -> float | None:
+    if not cell:
+        return None
+    # Reading 1,050 as 1.05 is safe: a focal length that short is refused with its photo.
+    if not re.fullmatch(r"\d+([.,]\d*)?", cell):
+        raise FddeError(f"focal_px is {cell!r}. Write a plain number of pixels such as 1050.5, or leave it empty.")
+    return float(cell.replace(",", "."))

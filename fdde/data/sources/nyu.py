@@ -1,0 +1,51 @@
+"""What the sources of NYU Depth v2 share: its camera, and the optional libraries that read it."""
+
+import importlib
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from fdde.data.example import Example
+from fdde.data.sources.source import Request
+from fdde.errors import FddeError
+
+_FOCAL_PX = math.sqrt(518.8579 * 519.4696)
+_WIDTH = 640
+
+
+def nyu_example(image: UInt8[np.ndarray, "height width 3"], metres: Float[np.ndarray, "rows columns"]) -> Example:
+    is_photo = image.dtype == np.uint8 and image.ndim == 3 and image.shape[2] == 3
+    if not is_photo or metres.dtype.kind != "f" or metres.ndim != 2:
+        found = f"{image.dtype} {image.shape} and {metres.dtype} {metres.shape}"
+        raise FddeError(f"expected 8-bit RGB and depth in float metres, found {found}")
+    depth = np.where(np.isfinite(metres) & (metres > 0), metres, 0).astype(np.float32, order="C")
+    return Example(np.ascontiguousarray(image), depth, _FOCAL_PX * image.shape[1] / _WIDTH)
+
+
+def refuse_raw_depth(data: str, request: Request) -> None:
+    if request.depth == "raw":
+        raise FddeError(f"{data} has one depth map a frame. Only nyu_depth_v2_labeled.mat offers raw depth beside it.")
+
+
+def import_extra(module: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise FddeError(f"Reading this data needs {module} ({error}). Run: pip install 'fdde[nyu]'") from error
+
+
+@contextmanager
+def open_hdf5(path: Path) -> Iterator[Any]:
+    """Whatever goes wrong in reading the file becomes one line with its name."""
+    h5py = import_extra("h5py")
+    try:
+        with h5py.File(path, "r", locking=False) as file:  # many cluster file systems refuse HDF5's locks
+            yield file
+    except (OSError, KeyError, ValueError) as error:
+        raise FddeError(f"{path} is damaged or not NYU's: {' '.join(str(error).split())}") from error
