@@ -115,13 +115,11 @@ def check_focal_options(focal_px: float | None, fov_deg: float | None) -> None:
         raise FddeError(f"the field of view must be {narrowest:g} to {widest:g} degrees (not radians), not {fov_deg:g}")
 
 
-def back_project(
-    depth: Float[np.ndarray, "rows columns"], camera: Camera, first_row: int = 0
-) -> Float32[np.ndarray, "rows columns 3"]:
-    """Points in metres, x right, y down and z forward, of a depth map or of its rows from `first_row` on."""
-    rows, columns = depth.shape
-    x = ((np.arange(columns) - camera.cx) / camera.focal_px).astype(np.float32)
-    y = ((np.arange(rows) + first_row - camera.cy) / camera.focal_px).astype(np.float32)
+def back_project(depth: Float[np.ndarray, "height width"], camera: Camera) -> Float32[np.ndarray, "height width 3"]:
+    """Each pixel's point in metres: x right, y down and z forward."""
+    height, width = depth.shape
+    x = ((np.arange(width) - camera.cx) / camera.focal_px).astype(np.float32)
+    y = ((np.arange(height) - camera.cy) / camera.focal_px).astype(np.float32)
     return np.stack([x * depth, y[:, None] * depth, depth], axis=-1, dtype=np.float32)
 
 

@@ -23,6 +23,7 @@ PHOTO_SUFFIXES = frozenset(
     | {".ppm"}
 )
 MAX_MEGAPIXELS = 128
+_TOO_LARGE = f"larger than the limit of {MAX_MEGAPIXELS} megapixels; shrink it first"
 _FLOAT_SLACK = 0.05  # cubic resizing overshoots 0..1 a little
 
 
@@ -44,14 +45,12 @@ def read_photo(path: str | os.PathLike[str]) -> Photo:
 @contextmanager
 def open_image(path: Path) -> Iterator[Image.Image]:
     """Open an image of an allowed size. Whatever goes wrong in decoding it becomes one line with its name."""
-    too_large = f"larger than the limit of {MAX_MEGAPIXELS} megapixels; shrink it first"
     try:
         with Image.open(path, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_MEGAPIXELS * 10**6:
-                raise FddeError(f"{image.width}x{image.height} is {too_large}")
+            check_size(image.height, image.width)
             yield image
     except Image.DecompressionBombError as error:
-        raise FddeError(f"{path}: {too_large}") from error
+        raise FddeError(f"{path}: {_TOO_LARGE}") from error
     except UnidentifiedImageError as error:
         raise FddeError(f"{path}: not an image, or a variant that Pillow cannot read; save it as PNG") from error
     except FddeError as error:
@@ -63,13 +62,17 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         raise FddeError(f"{path}: {reason}") from error
 
 
+def check_size(height: int, width: int) -> None:
+    if height * width > MAX_MEGAPIXELS * 10**6:
+        raise FddeError(f"{width}x{height} is {_TOO_LARGE}")
+
+
 def as_rgb(array: ArrayLike) -> UInt8[np.ndarray, "height width 3"]:
     """Check a caller's RGB image, uint8 or floats in 0..1, and return it as uint8."""
     pixels = np.asarray(array)
     if pixels.ndim != 3 or pixels.shape[-1] != 3 or pixels.size == 0:
         raise FddeError(f"an image must be RGB with shape (height, width, 3), not {pixels.shape}")
-    if pixels.shape[0] * pixels.shape[1] > MAX_MEGAPIXELS * 10**6:
-        raise FddeError(f"an image of shape {pixels.shape} is larger than the limit of {MAX_MEGAPIXELS} megapixels")
+    check_size(*pixels.shape[:2])
     if pixels.dtype == np.uint8:
         return np.ascontiguousarray(pixels)
     if pixels.dtype.kind != "f":
