@@ -5,8 +5,10 @@ import io
 import math
 import os
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path, PurePath
+from typing import Literal
 
 import charset_normalizer
 
@@ -17,7 +19,8 @@ from fdde.errors import FddeError
 from fdde.files.depth_maps import DEPTH_SUFFIXES
 from fdde.files.images import PHOTO_SUFFIXES
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # by preference: file names are too odd to rank as language
+_ACCENT_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 _DELIMITERS = ",;\t|"
 _FILE_WORDS = "(image|img|map|file|path|name)*s?"
 _HEADINGS = {  # matched against a heading's letters alone
@@ -74,7 +77,8 @@ def open_frames(data: str, request: Request) -> list[Frame]:
 def _table(path: Path) -> tuple[dict[str, int], list[Row]]:
     """Each known column's position, and the rows of data. Without a heading, the photo comes first."""
     try:
-        decoded = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=math.inf).best()
+        readings = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=math.inf)
+        decoded = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
         if decoded is None:
             raise FddeError(f"{path} is not text in a known encoding. Save it as CSV UTF-8.")
         rows = max((_rows(str(decoded), delimiter) for delimiter in _DELIMITERS), key=_count_file_names)
@@ -121,16 +125,18 @@ def _file(folder: Path, cell: str, kind: str, suffixes: frozenset[str]) -> Path:
     path = Path(os.path.abspath(folder / cell.replace("\\", "/")))  # noqa: PTH100  (links keep their own names)
     if not cell or path.suffix.lower() not in suffixes:
         raise FddeError(f"expected the path of a {kind} ({' '.join(sorted(suffixes))}), found {cell!r}.")
-    if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
-        hint = "" if cell.isascii() else " If the name looks garbled, save the list as CSV UTF-8."
-        raise FddeError(f"{path} does not exist. A relative path starts at the list's folder.{hint}")
-    return path
+    # macOS spells an accented letter with two characters and other systems with one, and a list may come from either.
+    for spelling in (str(path), *(unicodedata.normalize(form, str(path)) for form in _ACCENT_FORMS)):
+        if os.path.isfile(spelling):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
+            return Path(spelling)
+    hint = "" if cell.isascii() else " If the name looks garbled, save the list as CSV UTF-8."
+    raise FddeError(f"{path} does not exist. A relative path starts at the list's folder.{hint}")
 
 
 def _focal_px(cell: str) -> float | None:
     if not cell:
         return None
     # Reading 1,050 as 1.05 is safe: a focal length that short is refused with its photo.
-    if not re.fullmatch(r"\d+([.,]\d*)?", cell):
+    if not re.fullmatch(r"\d+([.,]\d*)?([eE][+-]?\d+)?", cell):
         raise FddeError(f"focal_px is {cell!r}. Write a plain number of pixels such as 1050.5, or leave it empty.")
     return float(cell.replace(",", "."))

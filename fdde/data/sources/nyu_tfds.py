@@ -76,7 +76,7 @@ def _record_readers(prepared: Path, split: Split) -> list[Callable[[], Example]]
 def _read(features: Any, shard: Any, position: int) -> Example:
     records = import_extra("array_record.python.array_record_data_source")
     try:
-        # tfds's own data source keeps every shard open, and the full set has enough to reach a limit on open files.
+        # tfds's own data source keeps every shard open, and the full set's 1,024 would pass the usual limit.
         with records.ArrayRecordDataSource([shard]) as source:
             example = features.deserialize_example_np(source[position])
     except Exception as error:
