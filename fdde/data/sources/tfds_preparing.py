@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fdde.data.sources.nyu import import_extra
+import filelock
+
 from fdde.errors import FddeError
 
 PREPARED = Path("nyu_depth_v2", "0.0.1")  # below the data directory; tfds gives it this name only when it is whole
@@ -51,7 +52,6 @@ def build_command(data_dir: Path) -> list[str]:
 @contextmanager
 def only_process(lock_file: Path) -> Iterator[None]:
     """Wait until no other process is inside. The system frees the lock of a process that is killed."""
-    filelock = import_extra("filelock")
     lock = filelock.FileLock(lock_file)
     try:
         lock_file.parent.mkdir(parents=True, exist_ok=True)
