@@ -22,7 +22,7 @@ def abs_rel(depth):
     return np.mean(np.abs(depth - TRUTH) / TRUTH)
 
 
-@settings(max_examples=15, deadline=None, derandomize=True)
+@settings(max_examples=15)
 @given(st.floats(0.1, 10), st.lists(st.tuples(st.integers(0, 79), st.integers(0, 59)), min_size=1, max_size=5))
 def test_any_anchors_undo_a_wrong_scale(scale, points):
     np.testing.assert_allclose(anchor_depth(TRUTH * scale, rows(points)), TRUTH, rtol=1e-4)
@@ -86,7 +86,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text, encoding):
 
 
 def test_a_distance_column_is_measured_from_the_lens(tmp_path):
-    (tmp_path / "tape.csv").write_text("x,y,distance\n115,30,5\n")
+    (tmp_path / "tape.csv").write_text("# x,y,distance\n# the door\n115,30,5\n")
     np.testing.assert_allclose(read_anchors(tmp_path / "tape.csv").seen_by(Camera(100, 40, 30, "")), [(115, 30, 4)])
 
 
@@ -97,6 +97,8 @@ def test_a_distance_column_is_measured_from_the_lens(tmp_path):
         ("x,y,depth\n25,30,far", "line 2"),
         ("x,y,depth (mm)\n25,30,1200", "column of metres"),
         ("1,200\t30\t1.2", "thousands"),
+        ("1.200;30;1,2", "thousands"),
+        ("#N/A,30,1.2", "line 1"),
         ("", "no rows"),
     ],
 )

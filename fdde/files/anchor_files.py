@@ -39,7 +39,7 @@ def read_anchors(path: Path) -> Anchors:
         if depth.shape[1] == 3:
             raise FddeError(f"{path}: this must be a depth map; save rows of x, y and metres as a CSV")
         return Anchors(depth)
-    rows = [row for row in read_rows(path, _is_number) if not row[1][0].startswith("#")]
+    rows = read_rows(path, _is_number)
     try:
         return _from_table(rows)
     except FddeError as error:
@@ -56,7 +56,9 @@ def _from_table(rows: list[Row]) -> Anchors:
             names, heading, rows = found, cells, rows[position + 1 :]
             break
     columns = [names.index(name) for name in ("x", "y", "distance" if "distance" in names else "depth")]
-    points = [_point(line, cells, columns, len(names)) for line, cells in rows if cells != heading]
+    points = [
+        _point(line, cells, columns, len(names)) for line, cells in rows if cells != heading and not _is_comment(cells)
+    ]
     if not points:
         raise FddeError("no rows of x, y and metres")
     return Anchors(np.array(points), "distance" in names)
@@ -72,9 +74,13 @@ def _point(line: int, cells: list[str], columns: list[int], width: int) -> list[
     if any(cells[width:]) or not all(map(_is_number, values)):
         raise FddeError(f"line {line} must hold x, y and metres as three plain numbers, not {str(cells)[:80]}")
     for pixel in values[:2]:
-        if re.fullmatch(r"[1-9]\d?,\d{3}", pixel):
-            raise FddeError(f"line {line}: the comma in {pixel} could mark thousands or decimals; write it without one")
+        if re.fullmatch(r"[1-9]\d?[.,]\d{3}", pixel) and not ("." in pixel and "." in values[2]):
+            raise FddeError(f"line {line}: {pixel} could have thousands or decimals; write a whole number of pixels")
     return [float(value.replace(",", ".")) for value in values]
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("#") and not any(map(_is_number, cells))  # a spreadsheet's #N/A is no comment
 
 
 def _is_number(cell: str) -> bool:

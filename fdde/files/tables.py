@@ -10,7 +10,7 @@ import charset_normalizer
 
 from fdde.errors import FddeError
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # by preference: cells are too odd to rank as language
 _DELIMITERS = ";\t|,"
 
 Row = tuple[int, list[str]]  # its line, and its cells
@@ -19,7 +19,8 @@ Row = tuple[int, list[str]]  # its line, and its cells
 def read_rows(path: Path, is_data: Callable[[str], bool]) -> list[Row]:
     """The rows that hold anything, split at the delimiter that gives the most cells for which `is_data` is true."""
     try:
-        decoded = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=math.inf).best()
+        readings = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=math.inf)
+        decoded = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
         if decoded is None:
             raise FddeError(f"{path}: not text in a known encoding; save it as CSV UTF-8")
         tables = [_rows(str(decoded), delimiter) for delimiter in _DELIMITERS]
