@@ -80,7 +80,7 @@ def test_a_bad_camera_file_is_named(tmp_path, text):
         read_camera_file(tmp_path / "camera.json")
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=25)
 @given(st.floats(5, 5000), st.floats(0, 7), st.floats(0, 5))
 def test_points_project_back_onto_their_pixels(focal, cx, cy):
     depth = np.random.default_rng(0).uniform(0.5, 80, (5, 7))

@@ -57,7 +57,7 @@ def test_colour_modes_become_rgb(tmp_path, image, name, colour):
 
 
 @pytest.mark.filterwarnings("ignore:Corrupt EXIF")
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=40)
 @given(st.sampled_from([".jpg", ".png", ".webp", ".tiff"]), st.floats(0, 1))
 def test_a_cut_file_is_read_whole_or_refused_in_one_line(tmp_path_factory, suffix, share):
     path = tmp_path_factory.mktemp("cut") / f"photo{suffix}"

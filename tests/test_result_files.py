@@ -21,7 +21,7 @@ PHOTO = np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)
 WALL = SimpleNamespace(depth=np.full((60, 80), 2, np.float32), uncertainty=np.full((60, 80), 0.25), camera=CAMERA)
 
 
-@settings(max_examples=30, deadline=None, derandomize=True)
+@settings(max_examples=30)
 @given(st.floats(0.01, 65_000))
 def test_a_png_keeps_its_metres_at_any_range(tmp_path_factory, farthest):
     path = tmp_path_factory.mktemp("png") / "depth.png"

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
@@ -17,12 +18,18 @@ _NARROWEST_RANGE = 1.1  # far / near; a flat wall's noise should not fill the pa
 
 
 def depth_range(depth: Float[np.ndarray, "height width"]) -> tuple[float, float]:
-    """The near and far ends for colouring: the 1st and 99th percentiles of the known depth."""
+    """The 1st and 99th percentiles of the known depth."""
     step = max(1, math.isqrt(depth.size // 2**16))
     sample = depth[::step, ::step]
     known = sample[np.isfinite(sample) & (sample > 0)]
     near, far = np.percentile(known, [1, 99]) if known.size else (1.0, 10.0)
-    return float(near), float(max(far, near * _NARROWEST_RANGE))
+    return float(near), float(far)
+
+
+def fitted_range(depths: Iterable[Float[np.ndarray, "height width"]]) -> tuple[float, float]:
+    """One near and far end for colouring all of these maps."""
+    nears, fars = zip(*map(depth_range, depths), strict=True)
+    return min(nears), max(*fars, min(nears) * _NARROWEST_RANGE)
 
 
 def check_colour_range(near: float, far: float) -> None:
@@ -61,7 +68,7 @@ def preview(
     depth: Float[np.ndarray, "height width"], colour_range: tuple[float, float] | None = None
 ) -> UInt8[np.ndarray, "rows columns 3"]:
     """Coloured depth above its scale bar, at a size for looking at."""
-    near, far = colour_range or depth_range(depth)
+    near, far = colour_range or fitted_range([depth])
     height, width = depth.shape
     zoom = min(max(1, _SHORTEST_WIDTH / width), _LONGEST_SIDE / max(height, width))
     size = max(1, round(width * zoom)), max(1, round(height * zoom))

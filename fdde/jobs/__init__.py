@@ -1,0 +1,1 @@
+"""Predicting for many files: folders of photos, and videos."""
