@@ -1,5 +1,13 @@
-"""The error that users can act on."""
+"""The errors that users are meant to read."""
 
 
 class FddeError(ValueError):
-    """Bad input or a missing resource. The message is one line that names the cause; commands print it alone."""
+    """Bad input. The message is one line that names the cause."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal asked the program to stop, and its work was saved first."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number

@@ -10,7 +10,7 @@ from fdde.anchors import anchor_depth
 
 def install_stand_in(monkeypatch):
     """Returns the model. Its `calls` lists the grey levels that it saw, and `before_call` runs first each time."""
-    model = SimpleNamespace(config=SimpleNamespace(canonical_focal=1.0), weights="a", calls=[], before_call=lambda: 0)
+    model = SimpleNamespace(config=SimpleNamespace(camera_focal=1.0), weights="a", calls=[], before_call=lambda: 0)
 
     def predict_pixels(pixels, camera, model, quality, *, anchors=None, refine=True):
         model.before_call()

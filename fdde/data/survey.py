@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from fdde.data.example import Example, Frame
-from fdde.data.sources.reading import summarise_each
+from fdde.data.reading import summarise_each
 from fdde.data.splits import spread_subset
 from fdde.errors import FddeError
 

@@ -26,6 +26,8 @@ MAX_MEGAPIXELS = 128
 _TOO_LARGE = f"larger than the limit of {MAX_MEGAPIXELS} megapixels; shrink it first"
 _FLOAT_SLACK = 0.05  # cubic resizing overshoots 0..1 a little
 
+Pixels = UInt8[np.ndarray, "height width 3"]
+
 
 @dataclass(frozen=True)
 class Photo:

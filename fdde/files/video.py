@@ -13,11 +13,10 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 import numpy as np
-from jaxtyping import UInt8
 
 from fdde.errors import FddeError
 from fdde.files.atomic import atomic_path
-from fdde.files.images import check_size
+from fdde.files.images import Pixels, check_size
 
 if TYPE_CHECKING:
     import av
@@ -38,7 +37,6 @@ class Timing:
     rate: Fraction  # the video's nominal frames a second
 
 
-Pixels = UInt8[np.ndarray, "height width 3"]
 _LazyFrame = tuple[Timing, Callable[[], Pixels]]  # the conversion to RGB waits until it is asked for
 
 

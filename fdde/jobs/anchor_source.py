@@ -7,9 +7,9 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from fdde.anchors import as_anchors
-from fdde.data.sources.listing import files_with_suffix
 from fdde.errors import FddeError
 from fdde.files.anchor_files import ANCHOR_SUFFIXES, Anchors, read_anchors
+from fdde.files.listing import files_with_suffix
 from fdde.jobs.plan import Task
 
 

@@ -15,9 +15,9 @@ from fdde.config import Quality
 from fdde.errors import FddeError
 from fdde.files.anchor_files import Anchors
 from fdde.files.formats import DEFAULT_FORMATS, checked_formats
+from fdde.files.images import Pixels
 from fdde.files.preview import depth_range
 from fdde.files.results import save_result
-from fdde.files.video import Pixels
 from fdde.jobs.anchor_source import AnchorSource
 from fdde.jobs.overlap import read_ahead, write_behind
 from fdde.jobs.plan import Task, find_inputs, name_results

@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fdde.data.sources.listing import entries
 from fdde.errors import FddeError
 from fdde.files.formats import ENDINGS
 from fdde.files.images import PHOTO_SUFFIXES
+from fdde.files.listing import entries
 from fdde.files.video import VIDEO_SUFFIXES
 from fdde.jobs.record import RECORD_NAME, Record
 

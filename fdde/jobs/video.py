@@ -109,7 +109,7 @@ class _Footage:
             focal_px=settings.focal_px,
             fov_deg=settings.fov_deg,
             camera_file=settings.camera_file(path),
-            assumed_focal=settings.model.config.canonical_focal,
+            assumed_focal=settings.model.config.camera_focal,
         )
         if anchors:
             # A local correction would stay where it is while the scene moves on, so only the scale is kept.

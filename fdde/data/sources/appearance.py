@@ -10,7 +10,7 @@ from jaxtyping import Float32, Int, UInt8
 from scipy.cluster.hierarchy import DisjointSet
 
 from fdde.data.example import Example
-from fdde.data.sources.reading import summarise_each
+from fdde.data.reading import summarise_each
 
 _BINS = (12, 12, 4)  # red against green, blue against green, brightness
 _NEIGHBOURS = 32

@@ -1,8 +1,5 @@
 """A CSV with one photo and its depth map a row, as people and spreadsheets write it."""
 
-import csv
-import io
-import math
 import os
 import re
 import unicodedata
@@ -10,18 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Literal
 
-import charset_normalizer
-
 from fdde.data.example import Frame
 from fdde.data.sources.file_pair import PairReaders
 from fdde.data.sources.source import Request
 from fdde.errors import FddeError
 from fdde.files.depth_maps import DEPTH_SUFFIXES
 from fdde.files.images import PHOTO_SUFFIXES
+from fdde.files.tables import Row, read_rows
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # by preference: file names are too odd to rank as language
 _ACCENT_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
-_DELIMITERS = ",;\t|"
 _FILE_WORDS = "(image|img|map|file|path|name)*s?"
 _HEADINGS = {  # matched against a heading's letters alone
     "rgb": re.compile(f"(rgb|photo|image|img|colou?r){_FILE_WORDS}"),
@@ -29,8 +23,6 @@ _HEADINGS = {  # matched against a heading's letters alone
     "scene": re.compile("scene(name|id)?"),
     "focal_px": re.compile("fx|focal(length)?(px|pixels)?"),
 }
-
-Row = tuple[int, list[str]]  # its line, and its cells
 
 
 @dataclass(frozen=True)
@@ -76,30 +68,13 @@ def open_frames(data: str, request: Request) -> list[Frame]:
 
 def _table(path: Path) -> tuple[dict[str, int], list[Row]]:
     """Each known column's position, and the rows of data. Without a heading, the photo comes first."""
-    try:
-        readings = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=math.inf)
-        decoded = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
-        if decoded is None:
-            raise FddeError(f"{path} is not text in a known encoding. Save it as CSV UTF-8.")
-        rows = max((_rows(str(decoded), delimiter) for delimiter in _DELIMITERS), key=_count_file_names)
-    except (OSError, csv.Error) as error:
-        raise FddeError(f"Cannot read {path}: {error}") from error
+    rows = read_rows(path, _is_file_name)
     start = next((at for at, (_, cells) in enumerate(rows) if any(map(_is_file_name, cells))), len(rows))
     for line, cells in reversed(rows[:start]):  # a title may stand above the heading
         columns = _columns(cells, f"{path}, line {line}")
         if "rgb" in columns and "depth" in columns:
             return columns, [row for row in rows if row[0] > line and row[1] != cells]
     return {"rgb": 0, "depth": 1}, rows[start:]
-
-
-def _rows(text: str, delimiter: str) -> list[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    return [(line, cells) for line, cells in rows if any(cells)]
-
-
-def _count_file_names(rows: list[Row]) -> int:
-    return sum(_is_file_name(cell) for _, cells in rows for cell in cells)
 
 
 def _is_file_name(cell: str) -> bool:

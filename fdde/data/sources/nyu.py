@@ -1,7 +1,6 @@
 """What the sources of NYU Depth v2 share: its camera, and the optional libraries that read it."""
 
 import importlib
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,11 +11,9 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from fdde.data.example import Example
+from fdde.data.nyu import FOCAL_PX, SHAPE
 from fdde.data.sources.source import Request
 from fdde.errors import FddeError
-
-_FOCAL_PX = math.sqrt(518.8579 * 519.4696)
-_WIDTH = 640
 
 
 def nyu_example(image: UInt8[np.ndarray, "height width 3"], metres: Float[np.ndarray, "rows columns"]) -> Example:
@@ -25,7 +22,7 @@ def nyu_example(image: UInt8[np.ndarray, "height width 3"], metres: Float[np.nda
         found = f"{image.dtype} {image.shape} and {metres.dtype} {metres.shape}"
         raise FddeError(f"expected 8-bit RGB and depth in float metres, found {found}")
     depth = np.where(np.isfinite(metres) & (metres > 0), metres, 0).astype(np.float32, order="C")
-    return Example(np.ascontiguousarray(image), depth, _FOCAL_PX * image.shape[1] / _WIDTH)
+    return Example(np.ascontiguousarray(image), depth, FOCAL_PX * image.shape[1] / SHAPE[1])
 
 
 def refuse_raw_depth(data: str, request: Request) -> None:

@@ -4,9 +4,9 @@ from functools import partial
 from pathlib import Path
 
 from fdde.data.example import Example, Frame
-from fdde.data.sources.listing import entries, files_with_suffix
 from fdde.data.sources.nyu import nyu_example, open_hdf5, refuse_raw_depth
 from fdde.data.sources.source import Request, Split
+from fdde.files.listing import entries, files_with_suffix
 
 SPLIT_FOLDERS: dict[Split, str] = {"train": "train", "test": "val"}
 

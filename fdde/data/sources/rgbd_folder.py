@@ -5,11 +5,12 @@ from pathlib import Path
 
 from fdde.data.example import Frame
 from fdde.data.sources.file_pair import PairReaders
-from fdde.data.sources.listing import files_with_suffix, split_folders, subfolders, walk
+from fdde.data.sources.listing import split_folders, subfolders, walk
 from fdde.data.sources.source import Request
 from fdde.errors import FddeError
 from fdde.files.depth_maps import DEPTH_SUFFIXES
 from fdde.files.images import PHOTO_SUFFIXES
+from fdde.files.listing import files_with_suffix
 
 
 def recognises(data: str) -> bool:

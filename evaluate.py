@@ -1,0 +1,8 @@
+"""python evaluate.py --data D [--model M | --predictions DIR] [--protocol paper|eigen|full] [--json FILE]"""
+
+import sys
+
+from fdde.cli import run_program
+
+if __name__ == "__main__":
+    run_program(["evaluate", *sys.argv[1:]])

@@ -1,0 +1,3 @@
+from fdde.cli import run_program
+
+run_program()

@@ -1,0 +1,74 @@
+"""Scoring depth files that any method wrote."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from fdde.config import Protocol
+from fdde.data import nyu
+from fdde.data.example import Frame
+from fdde.data.reading import read_in_threads
+from fdde.errors import FddeError
+from fdde.evaluation.metrics import ErrorSums, Scores, error_sums, seen_part, summarise, usual_protocol
+from fdde.files.depth_maps import DEPTH_SUFFIXES, read_depth
+from fdde.photo_shapes import resized
+from fdde.progress import progress
+
+_PAPER_CROP_SHAPE = (427, 561)
+_MOST_SQUASHED = 1.5  # a square map of a 4:3 photo is within this, and one turned on its side is not
+
+
+def evaluate_predictions(folder: Path, frames: Sequence[Frame], protocol: Protocol | None = None) -> Scores:
+    """Of millimetre PNGs or metre .npy files, one for each frame. Each shows the whole frame, or the paper's crop."""
+    protocol = protocol or usual_protocol(frames[0].read())
+    pairs = list(zip(frames, _match(folder, frames), strict=True))
+    sums = read_in_threads(lambda pair: _error_sums(*pair, protocol), pairs)
+    return summarise(list(progress(sums, "scoring", total=len(pairs))), protocol)
+
+
+def _match(folder: Path, frames: Sequence[Frame]) -> list[Path]:
+    """By relative path, or by stem where stems are unique. A rgb/ or depth/ level is left out of the path."""
+    if not folder.is_dir():
+        raise FddeError(f"the predictions folder {folder} does not exist")
+    by_name, by_stem, frames_by_stem = defaultdict(list), defaultdict(list), defaultdict(list)
+    for path in sorted(folder.rglob("*")):
+        if path.suffix.lower() in DEPTH_SUFFIXES and not path.name.startswith("."):
+            parents = [part for part in path.relative_to(folder).parent.parts if part.lower() not in ("rgb", "depth")]
+            stem = path.stem
+            by_name["/".join([*parents, stem])].append(path)
+            by_stem[stem].append(path)
+    for frame in frames:
+        frames_by_stem[PurePosixPath(frame.name).name].append(frame)
+
+    matches = []
+    for frame in frames:
+        stem = PurePosixPath(frame.name).name
+        paths = by_name[frame.name] or (by_stem[stem] if len(frames_by_stem[stem]) == 1 else [])
+        if not paths:
+            raise FddeError(f"{folder} has no prediction for {frame.name}; give --data only the frames that it covers")
+        if len({path.with_suffix("") for path in paths}) > 1:
+            raise FddeError(f"both {paths[0]} and {paths[-1]} could be the prediction for {frame.name}")
+        matches.append(min(paths, key=lambda path: path.suffix.lower() != ".npy"))  # the same map, unrounded
+    return matches
+
+
+def _error_sums(frame: Frame, path: Path, protocol: Protocol) -> ErrorSums:
+    example, depth = frame.read(), read_depth(path)
+    truth = seen_part(example, protocol).depth
+    whole = example.image.shape[:2]
+    if abs(np.log(depth.shape[1] / depth.shape[0] * whole[0] / whole[1])) > np.log(_MOST_SQUASHED):
+        raise FddeError(
+            f"{path} is {depth.shape[1]}x{depth.shape[0]}, another shape than its {whole[1]}x{whole[0]} photo"
+        )
+    if depth.shape == _PAPER_CROP_SHAPE and whole == nyu.SHAPE:
+        if protocol == "full":
+            raise FddeError(f"{path} shows only the paper's crop; use the paper or eigen protocol")
+        crop, depth = depth, np.zeros(whole, np.float32)
+        depth[nyu.PAPER_CROP] = crop
+    depth = resized(depth, whole, bilinear=True)
+    depth = depth[nyu.PAPER_CROP] if protocol == "paper" else depth
+    if truth.any() and not depth[truth > 0].any():
+        raise FddeError(f"{path} holds no depth where {frame.name} has its truth")
+    return error_sums(depth, truth, protocol)

@@ -1,0 +1,1 @@
+"""Fourier domain combination, around any function from images to depth."""

@@ -1,0 +1,123 @@
+"""From a photo to a result: the host's work around `predict_fn`."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax
+import numpy as np
+from jax.sharding import Sharding
+from jaxtyping import Float32
+from numpy.typing import ArrayLike
+
+from fdde import refine as ref
+from fdde.camera import Camera, find_camera_file, resolve_camera
+from fdde.config import Quality
+from fdde.errors import FddeError
+from fdde.files.images import Pixels, as_rgb, read_photo
+from fdde.model import Model, predict_with_uncertainty
+from fdde.model_file import Source, load
+from fdde.photo_shapes import ladder_aspect, resized, working_shape
+
+MAX_ELONGATION = 10
+
+
+@dataclass(frozen=True)
+class Result:
+    depth: Float32[np.ndarray, "height width"]  # metres along the optical axis
+    uncertainty: Float32[np.ndarray, "height width"]  # metres: half the width of a 90% interval
+    camera: Camera  # the focal length that scaled the depth, and where it came from
+
+
+def predict(
+    photo: str | os.PathLike[str] | ArrayLike,
+    model: Model | Source = None,
+    quality: Quality = "balanced",
+    focal_px: float | None = None,
+    *,
+    fov_deg: float | None = None,
+    anchors: ArrayLike | None = None,
+    refine: bool = True,
+) -> Result:
+    """Depth in metres for a photo's path or an RGB array, at the upright photo's size.
+
+    The focal length is `focal_px`, or comes from `fov_deg` (horizontal), the nearest camera.json or EXIF, in that
+    order; failing all, the training camera's is assumed. `anchors` are known depths: rows of (x, y, metres), or a
+    sparse depth map. `fast` is one pass of the network and never runs REF.
+    """
+    model = model if isinstance(model, Model) else load(model)
+    pixels, camera = open_photo(photo, model, focal_px, fov_deg)
+    return predict_pixels(pixels, camera, model, quality, anchors=anchors, refine=refine)
+
+
+def open_photo(
+    photo: str | os.PathLike[str] | ArrayLike, model: Model, focal_px: float | None = None, fov_deg: float | None = None
+) -> tuple[Pixels, Camera]:
+    camera_file = focal_35mm = None
+    if isinstance(photo, str | os.PathLike):
+        opened = read_photo(photo)
+        pixels, focal_35mm = opened.pixels, opened.focal_35mm
+        camera_file = find_camera_file(Path(photo)) if focal_px is None and fov_deg is None else None
+    else:
+        pixels = as_rgb(photo)
+    return pixels, resolve_camera(
+        *pixels.shape[:2],
+        focal_px=focal_px,
+        fov_deg=fov_deg,
+        camera_file=camera_file,
+        focal_35mm=focal_35mm,
+        assumed_focal=model.config.camera_focal,
+    )
+
+
+def predict_pixels(
+    pixels: Pixels,
+    camera: Camera,
+    model: Model,
+    quality: Quality = "balanced",
+    *,
+    anchors: ArrayLike | None = None,
+    refine: bool = True,
+) -> Result:
+    (result,) = predict_batch([(pixels, camera)], model, quality, refine=refine)
+    if anchors is None:
+        return result
+    from fdde.anchors import anchor_depth  # SciPy is slow to import
+
+    depth = anchor_depth(result.depth, anchors)
+    return Result(depth, result.uncertainty * (depth / result.depth), camera)
+
+
+def predict_batch(
+    photos: Sequence[tuple[Pixels, Camera]],
+    model: Model,
+    quality: Quality,
+    *,
+    refine: bool,
+    sharding: Sharding | None = None,
+) -> list[Result]:
+    """For photos of one `ladder_aspect`. The batch is padded to fill `sharding`'s devices."""
+    images, focals = zip(*(working_photo(pixels, camera, model) for pixels, camera in photos), strict=True)
+    padded = np.resize(np.arange(len(photos)), len(photos) + -len(photos) % (sharding.num_devices if sharding else 1))
+    inputs = jax.device_put((np.stack(images)[padded], np.array(focals, np.float32)[padded]), sharding)
+    outputs = predict_with_uncertainty(model, *inputs, quality=quality)
+    # JAX has returned before the network is done, so the superpixels are found while it runs.
+    superpixels = [ref.segment(image) if refine and quality != "fast" else None for image in images]
+    results = []
+    for (pixels, camera), labelings, depth, uncertainty in zip(
+        photos, superpixels, *jax.device_get(outputs), strict=False
+    ):
+        depth = ref.refine(depth, labelings) if labelings else depth
+        depth, uncertainty = (np.require(resized(m, pixels.shape[:2]), requirements="W") for m in (depth, uncertainty))
+        results.append(Result(depth, uncertainty, camera))
+    return results
+
+
+def working_photo(pixels: Pixels, camera: Camera, model: Model) -> tuple[Pixels, float]:
+    """The photo at one of the few shapes that the model is compiled for, and its focal length there."""
+    height, width = pixels.shape[:2]
+    if max(height, width) > MAX_ELONGATION * min(height, width):
+        raise FddeError(f"a {width}x{height} photo is too thin; the limit is {MAX_ELONGATION} to 1")
+    shape = working_shape(model.config.network, ladder_aspect(pixels.shape))
+    return resized(pixels, shape), camera.focal_px * (shape[0] * shape[1] / (height * width)) ** 0.5

@@ -1,0 +1,1 @@
+"""Flax modules from a photo to depth, and their pretrained weights."""

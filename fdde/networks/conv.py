@@ -1,0 +1,79 @@
+"""The one convolution layer, with PyTorch's padding and the lowering that suits the platform."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero
+from jaxtyping import Float
+
+from fdde.networks.matmul import matmul
+
+FeatureMap = Float[Array, "batch height width channels"]
+
+
+class Conv(nn.Module):
+    """Computes in its input's dtype. `padding` defaults to half the kernel on each side."""
+
+    features: int
+    kernel_size: tuple[int, int] = (3, 3)
+    stride: int = 1
+    padding: int | None = None
+    use_bias: bool = True
+    kernel_init: nn.initializers.Initializer = nn.initializers.he_normal()
+
+    @nn.compact
+    def __call__(self, x: FeatureMap) -> FeatureMap:
+        kernel = self.param("kernel", self.kernel_init, (*self.kernel_size, x.shape[-1], self.features))
+        rows, columns = (size // 2 if self.padding is None else self.padding for size in self.kernel_size)
+        y = convolve(x, kernel.astype(x.dtype), self.stride, (rows, columns))
+        if self.use_bias:
+            y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
+        return y
+
+
+def convolve(x: FeatureMap, kernel: Array, stride: int, padding: tuple[int, int]) -> FeatureMap:
+    if jax.default_backend() != "cpu":
+        return convolve_natively(x, kernel, stride, padding)
+    if kernel.shape[:2] == (1, 1):
+        return convolve_by_matmul(x, kernel, stride, padding)
+    return _convolve_on_cpu(x, kernel, stride, padding)
+
+
+def convolve_natively(x: FeatureMap, kernel: Array, stride: int, padding: tuple[int, int]) -> FeatureMap:
+    sides = [(amount, amount) for amount in padding]
+    return lax.conv_general_dilated(x, kernel, (stride, stride), sides, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+
+def convolve_by_matmul(x: FeatureMap, kernel: Array, stride: int, padding: tuple[int, int]) -> FeatureMap:
+    rows, columns, _, features = kernel.shape
+    x = jnp.pad(x, [(amount, amount) for amount in (0, *padding, 0)])
+    height, width = x.shape[1] - rows + 1, x.shape[2] - columns + 1
+    taps = [x[:, i : i + height : stride, j : j + width : stride] for i in range(rows) for j in range(columns)]
+    patches = jnp.concatenate(taps, axis=-1)
+    flat = matmul(patches.reshape(-1, patches.shape[-1]), kernel.reshape(-1, features))
+    return flat.reshape(*patches.shape[:3], features)
+
+
+_convolve_on_cpu = jax.custom_jvp(convolve_natively, nondiff_argnums=(2, 3))
+
+
+@partial(_convolve_on_cpu.defjvp, symbolic_zeros=True)
+def _convolve_on_cpu_jvp(
+    stride: int, padding: tuple[int, int], primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    """XLA's own CPU convolution is slow for a kernel's gradient, and for any gradient through a stride."""
+    (x, kernel), (x_dot, kernel_dot) = primals, tangents
+    terms = []
+    if not isinstance(x_dot, SymbolicZero):
+        terms.append((convolve_natively if stride == 1 else convolve_by_matmul)(x_dot, kernel, stride, padding))
+    if not isinstance(kernel_dot, SymbolicZero):
+        terms.append(convolve_by_matmul(x, kernel_dot, stride, padding))
+    return convolve_natively(x, kernel, stride, padding), sum(terms[1:], terms[0])
+
+
+def max_pool(x: FeatureMap, size: int, padding: int = 0) -> FeatureMap:
+    """At stride 2."""
+    return nn.max_pool(x, (size, size), (2, 2), [(padding, padding)] * 2)

@@ -1,0 +1,93 @@
+"""A trunk and a head, joined into a network from a photo to depth."""
+
+import math
+from functools import partial
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+from flax.traverse_util import flatten_dict
+from jax import Array
+from jax.typing import DTypeLike
+from jaxtyping import Float
+
+from fdde.config import NetworkConfig
+from fdde.errors import FddeError
+from fdde.networks.adapters import Variables
+from fdde.networks.checkpoint import Checkpoint
+from fdde.networks.den import OUTPUT_SHAPE, SidePaths, plain_head
+from fdde.networks.dense_head import DenseHead
+from fdde.networks.dinov2 import PATCH
+from fdde.networks.trunks import trunk_named
+from fdde.resample import Shape
+
+_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+_IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
+
+
+class DepthNetwork(nn.Module):
+    """From 0..1 colour planes of an `input_shape` to metres at the canonical focal length.
+
+    The dense head gives a second plane: the expected error in log depth.
+    """
+
+    config: NetworkConfig
+    dtype: DTypeLike = jnp.float32
+    initial_depth: float = 2.5
+
+    @nn.compact
+    def __call__(self, planes: Float[Array, "batch 3 height width"]) -> Float[Array, "batch outputs rows columns"]:
+        config, trunk = self.config, trunk_named(self.config.trunk)
+        images = ((jnp.moveaxis(planes, 1, -1) - _IMAGENET_MEAN) / _IMAGENET_STD).astype(self.dtype)
+        if trunk.takes_any_shape:
+            adapters = {"adapter_rank": config.adapter_rank, "adapted_layers": config.adapted_layers}
+            taps = trunk.module.copy(name="trunk", **adapters)(images)
+            logs = DenseHead(config.head_width, self.initial_depth, name="head")(taps, images)
+            return jnp.exp(jnp.moveaxis(logs, -1, 1))
+        features = trunk.module.copy(name="trunk")(images)
+        depth = plain_head(self.initial_depth)(features.vector)
+        if config.side_paths:
+            if not features.taps:
+                raise FddeError(f"side paths need a ResNet trunk, not {config.trunk}")
+            depth += SidePaths(name="side_paths")(features)
+        return depth.reshape(-1, 1, *OUTPUT_SHAPE)
+
+
+def input_shape(config: NetworkConfig, aspect: float, resolution: float = 1.0) -> Shape:
+    """The shape at which the network sees a photo of this width / height."""
+    if not trunk_named(config.trunk).takes_any_shape:
+        return config.side, config.side
+    patches = config.side * resolution / PATCH
+    rows, columns = (max(1, round(patches * stretch)) for stretch in (1 / math.sqrt(aspect), math.sqrt(aspect)))
+    return rows * PATCH, columns * PATCH
+
+
+@partial(jax.jit, static_argnames=("config", "initial_depth"))
+def random_variables(config: NetworkConfig, seed: int = 0, initial_depth: float = 2.5) -> Variables:
+    network = DepthNetwork(config, initial_depth=initial_depth)
+    return dict(network.init(jax.random.key(seed), jnp.zeros((1, 3, *input_shape(config, 1.0)))))
+
+
+def with_trunk_weights(variables: Variables, config: NetworkConfig, path: Path) -> Variables:
+    """`variables` with the trunk of a published checkpoint."""
+    checkpoint = Checkpoint(path)
+    try:
+        trunk = trunk_named(config.trunk).module.import_weights(checkpoint)
+    except FddeError:
+        raise
+    except (ValueError, IndexError) as error:
+        raise FddeError(f"{path} is for another network than {config.trunk}: {error}") from error
+    checkpoint.check_all_taken()
+    return variables | {name: variables.get(name, {}) | {"trunk": tree} for name, tree in trunk.items()}
+
+
+def check_variables(variables: Variables, config: NetworkConfig, origin: Path) -> None:
+    """Refuse weights from `origin` that are not exactly those of the network."""
+    expected = flatten_dict(jax.eval_shape(partial(random_variables, config)), sep="/")
+    found = flatten_dict(variables, sep="/")
+    for name in sorted(expected.keys() | found.keys()):
+        need, have = (tree[name].shape if name in tree else "absent" for tree in (expected, found))
+        if need != have:
+            raise FddeError(f"{origin} does not fit {config.trunk}: {name} is {have} and must be {need}")

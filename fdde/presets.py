@@ -1,0 +1,114 @@
+"""The training recipes. `fdde train --config NAME` and the files in configs/ both come here."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from fdde.config import (
+    AugmentConfig,
+    Candidate,
+    Config,
+    FdcConfig,
+    LossConfig,
+    NetworkConfig,
+    Phase,
+    View,
+    paper_candidates,
+)
+
+
+def den(trunk: str = "resnet152") -> Config:
+    """The paper's recipe. It gives no batch size or schedule: these make 20 epochs of tfds in each phase."""
+    return replace(
+        plain(trunk),
+        workdir="runs/den" if trunk == "resnet152" else f"runs/den_{trunk}",
+        network=NetworkConfig(trunk, side=224, side_paths=True),
+        phases=(Phase(26_000, ("trunk", "head")), Phase(26_000, ("trunk", "side_paths", "head"))),
+    )
+
+
+def plain(trunk: str) -> Config:
+    """One of the paper's comparison networks: a trunk with the 800-way head."""
+    return Config(
+        data="tfds",
+        workdir=f"runs/{trunk}",
+        network=NetworkConfig(trunk, side=224),
+        phases=(Phase(52_000, ("trunk", "head")),),
+        fdc=FdcConfig(estimator="paper"),
+    )
+
+
+def dinov2() -> Config:
+    """The shipped model."""
+    usual, fine = View(4 / 3), View(4 / 3, resolution=1.4)
+    views = (usual, fine, usual, View(0.72), usual, fine, usual, View(2.2))
+    return Config(
+        data="tfds",
+        workdir="runs/dinov2",
+        network=NetworkConfig("dinov2_small", adapter_rank=16, adapted_layers=9),
+        phases=(
+            Phase(300, ("head",), learning_rate=1e-3, warmup_share=0.1, weight_decay=0.05, views=(usual,)),
+            Phase(
+                1800,
+                ("adapters", "head"),
+                learning_rate=6e-4,
+                trunk_rate=0.6,
+                weight_decay=0.05,
+                average_share=0.3,
+                views=views,
+            ),
+        ),
+        nyu_view="borderless",
+        augment=AugmentConfig(
+            max_zoom=1.8,
+            max_rotation_deg=3,
+            max_stretch=1.08,
+            max_colour_gain=1.15,
+            max_exposure_stops=1.2,
+            max_saturation_change=0.4,
+            degraded_share=0.15,
+        ),
+        loss=LossConfig("log"),
+        batch_size=4,
+        fdc=FdcConfig(
+            balanced=(Candidate(), Candidate(mirror=True, resolution=1.4)),
+            best=(Candidate(), Candidate(mirror=True, resolution=1.4)),
+        ),
+        test_quality=None,
+        checkpoint_every=100,
+        validate_every=400,
+    )
+
+
+def finetune(frames: int = 0) -> Config:
+    """The shipped model, tuned on captures. More frames get more steps: three passes over them, within limits."""
+    shipped, usual = dinov2(), View()
+    steps = min(max(3 * frames // shipped.batch_size, 120), 3000)
+    phase = replace(shipped.phases[-1], steps=steps, learning_rate=4e-4, views=(usual, usual, View(resolution=1.4)))
+    return replace(shipped, workdir="runs/finetune", start_from="shipped", phases=(phase,), test_quality="balanced")
+
+
+def smoke() -> Config:
+    """A tiny DEN on drawn scenes: the whole program in seconds, with no download."""
+    return Config(
+        data="synthetic",
+        workdir="runs/smoke",
+        network=NetworkConfig("tiny_resnet", side=32, side_paths=True),
+        trunk_weights="random",
+        phases=(Phase(150, ("trunk", "head"), 3e-3), Phase(100, ("trunk", "side_paths", "head"), 1e-3)),
+        augment=AugmentConfig(max_zoom=1.1, max_colour_gain=1.0),
+        validation_share=0.2,
+        batch_size=8,
+        fdc=FdcConfig(best=paper_candidates(4)),
+    )
+
+
+PRESETS: dict[str, Callable[[], Config]] = {
+    "den": den,
+    "den_resnet50": partial(den, "resnet50"),
+    "resnet50": partial(plain, "resnet50"),
+    "vgg19": partial(plain, "vgg19"),
+    "alexnet": partial(plain, "alexnet"),
+    "dinov2": dinov2,
+    "smoke": smoke,
+}

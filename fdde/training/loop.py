@@ -1,0 +1,142 @@
+"""The training loop: phases of steps, resumed from the latest checkpoint."""
+
+import dataclasses
+import logging
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fdde.config import Config, Phase, View
+from fdde.data.example import Frame
+from fdde.data.pipeline import training_batches
+from fdde.devices import any_process, shardings
+from fdde.errors import FddeError, Interrupted
+from fdde.model import Model
+from fdde.networks.depth_network import DepthNetwork, input_shape
+from fdde.photo_shapes import working_shape
+from fdde.progress import progress
+from fdde.training.monitor import Monitor
+from fdde.training.run_folder import Checkpoints
+from fdde.training.step import Recipe, State, start_phase, train_step, variables_of
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Loop:
+    config: Config
+    model: Model  # as the run began
+    frames: Sequence[Frame]
+    data_aspect: float
+    checkpoints: Checkpoints
+    monitor: Monitor
+
+    def run(self) -> Model:
+        """Train what is left of every phase."""
+        done, model, first = self.checkpoints.latest_step, self.model, 0
+        if done:
+            log.info("resuming from step %d of %d", done, sum(phase.steps for phase in self.config.phases))
+        for number, phase in enumerate(self.config.phases, 1):
+            steps = range(first, first + phase.steps)
+            first = steps.stop
+            if not steps or steps.stop < done:
+                continue
+            state = _on_every_device(jax.jit(start_phase, static_argnums=1)(model.variables, phase))
+            if not state.trained:
+                raise FddeError(f"phase {number} trains {', '.join(phase.train)}, which this network does not have")
+            if done > steps.start:
+                state = self.checkpoints.restore(like=state)
+            label = f"phase {number} of {len(self.config.phases)}"
+            with _deferred_signals() as received:
+                state = self._run_phase(state, phase, steps, max(done, steps.start), label, received)
+            model = self._model_at(state)
+        return model
+
+    def _run_phase(
+        self, state: State, phase: Phase, steps: range, start: int, label: str, received: Callable[[], int]
+    ) -> State:
+        config, split = self.config, shardings()[1]
+        share = config.batch_size // jax.process_count()
+
+        def view_at(step: int) -> View:
+            view = phase.views[step % len(phase.views)]
+            return dataclasses.replace(view, aspect=view.aspect or self.data_aspect)
+
+        host_batches = training_batches(
+            self.frames,
+            config,
+            range(start, steps.stop),
+            lambda step: working_shape(self.model.config.network, view_at(step).aspect),
+            self.model.config,
+            rows=range(jax.process_index() * share, (jax.process_index() + 1) * share),
+        )
+        batches = (jax.tree.map(partial(jax.make_array_from_process_local_data, split), b) for b in host_batches)
+        batch = next(batches, None)
+        bar = progress(range(start, steps.stop), label, total=len(steps), initial=start - steps.start, unit="step")
+        for step in bar:
+            state, outputs = train_step(state, batch, step - steps.start, self._recipe(phase, view_at(step)))
+            asked = time.perf_counter()
+            batch = next(batches, None)  # while the devices work
+            waited_s = time.perf_counter() - asked if outputs["loss"].is_ready() else 0.0
+            metrics = {name: float(value) for name, value in outputs.items()}
+            done, last = step + 1, step + 1 == steps.stop
+            if not all(map(math.isfinite, metrics.values())):
+                kept = self.checkpoints.latest_step
+                raise FddeError(
+                    f"the loss or its gradient is not finite at step {done}; try a lower learning rate. "
+                    + (f"The checkpoint of step {kept} is kept" if kept else "There is no checkpoint yet")
+                )
+            self.monitor.record_step(done, metrics, waited_s=waited_s, last=last)
+            if done % config.validate_every == 0 or last:
+                self.monitor.validate(done, self._model_at(state))
+            stopping = any_process(bool(received()))
+            if done % config.checkpoint_every == 0 or last or stopping:
+                self.checkpoints.save(done, state)
+            if stopping:
+                raise Interrupted(f"saved step {done}; run the same command to go on", received() or signal.SIGTERM)
+        return state
+
+    def _recipe(self, phase: Phase, view: View) -> Recipe:
+        config, network = self.config, self.model.config.network
+        on_cpu = jax.default_backend() == "cpu"
+        precision = config.precision if config.precision != "auto" else "float32" if on_cpu else "bfloat16"
+        shape = input_shape(network, view.aspect or self.data_aspect, view.resolution)
+        return Recipe(DepthNetwork(network, jnp.dtype(precision)), shape, config.loss, phase, config.micro_batches)
+
+    def _model_at(self, state: State) -> Model:
+        # A copy: on a CPU, a view would be of memory that the next step writes over.
+        return dataclasses.replace(self.model, variables=jax.tree.map(np.array, variables_of(state)))
+
+
+def _on_every_device(state: State) -> State:
+    return jax.tree.map(lambda x: jax.make_array_from_process_local_data(shardings()[0], np.array(x)), state)
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[Callable[[], int]]:
+    """Hold back SIGTERM and Ctrl-C until a step has been saved. A second Ctrl-C stops at once."""
+    received: list[int] = []
+
+    def note(number: int, _frame: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield lambda: received[0] if received else 0
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler or signal.SIG_DFL)
+    if received:  # during the phase's last save
+        raise Interrupted("saved the phase; run the same command to go on", received[0])

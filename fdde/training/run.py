@@ -1,0 +1,85 @@
+"""A whole run: the phases, the FDC fit and the last evaluation. Running it again does only what is left."""
+
+import dataclasses
+import logging
+from contextlib import closing
+from pathlib import Path
+
+import jax
+
+from fdde import model_file
+from fdde.config import Config
+from fdde.data.example import Frame
+from fdde.data.sources import has_test_split, open_frames
+from fdde.data.sources.source import Split
+from fdde.data.splits import hold_out, spread_subset
+from fdde.data.survey import survey
+from fdde.devices import any_process, is_first_process
+from fdde.errors import FddeError
+from fdde.evaluation.metrics import usual_protocol, write_scores
+from fdde.evaluation.scoring import evaluate
+from fdde.model import Model
+from fdde.settings import checked
+from fdde.training.fdc_fit import fit_fdc
+from fdde.training.loop import Loop
+from fdde.training.monitor import Monitor
+from fdde.training.run_folder import open_run
+from fdde.training.start import data_aspect, starting_model
+
+log = logging.getLogger(__name__)
+
+TEST_SCORES = "test_scores.json"
+_SAMPLES = 16
+_INDOOR_RANGE_M = 10.0
+
+
+def train(config: Config) -> Model:
+    """Train, fit and score in `config.workdir`, and return the model as `fdde.load` gives it."""
+    config = checked(config)
+    if config.batch_size % (jax.device_count() * config.micro_batches):
+        raise FddeError(
+            f"batch_size {config.batch_size} must be a multiple of the {jax.device_count()} devices "
+            f"times the {config.micro_batches} micro-batches"
+        )
+    frames = frames_of(config, "train")
+    training, validation = (
+        spread_subset(part, config.max_images) for part in hold_out(frames, config.validation_share)
+    )
+    found = survey(training)
+    log.info("training on %s; %d frames held out", found, len(validation))
+    samples = [frame.read() for frame in spread_subset(training, _SAMPLES)]
+    protocol, folder = usual_protocol(samples[0]), Path(config.workdir)
+    total_steps = sum(phase.steps for phase in config.phases)
+    # Before the folder is claimed, so that a mistake in the weights leaves nothing to clean up.
+    finished = any_process((folder / model_file.FILENAME).exists())
+    start = None if finished else starting_model(config, samples, found.median)
+
+    with (
+        open_run(config, frames) as checkpoints,
+        closing(Monitor(config, validation, total_steps if finished else checkpoints.latest_step)) as monitor,
+    ):
+        if start is None:
+            log.info("%s is already trained to step %d and fitted", folder, total_steps)
+        else:
+            loss = dataclasses.replace(
+                config.loss, max_depth=config.loss.max_depth or max(_INDOOR_RANGE_M, found.farthest)
+            )
+            ranged = dataclasses.replace(config, loss=loss)
+            trained = Loop(ranged, start, training, data_aspect(config, samples), checkpoints, monitor).run()
+            fitted = fit_fdc(trained, validation, config.fdc, protocol)
+            if is_first_process():
+                model_file.save(fitted, folder / model_file.FILENAME)
+            any_process(True)  # wait for the file
+            log.info("saved %s", folder / model_file.FILENAME)
+        model = model_file.load(folder)
+        if config.test_quality and has_test_split(config.data) and not any_process((folder / TEST_SCORES).exists()):
+            test = spread_subset(frames_of(config, "test"), config.max_images)
+            scores = evaluate(model, test, protocol, config.test_quality)
+            monitor.record_scores(total_steps, "test", scores)
+            if is_first_process():
+                write_scores(folder / TEST_SCORES, scores)
+    return model
+
+
+def frames_of(config: Config, split: Split) -> list[Frame]:
+    return open_frames(config.data, split, depth=config.depth, depth_units_per_metre=config.depth_units_per_metre)

@@ -1,0 +1,110 @@
+"""A run's folder: the record of what it trains, and its checkpoints."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import msgspec
+import orbax.checkpoint as ocp
+from flax.traverse_util import flatten_dict
+
+from fdde.config import Config
+from fdde.data.example import Frame
+from fdde.devices import any_process, is_first_process
+from fdde.errors import FddeError
+from fdde.files.atomic import atomic_path
+from fdde.training.step import State
+
+FORMAT_VERSION = 1
+_RECORD = "run.json"
+_LOCK = ".lock"
+# The data may move, as long as its frames stay the same.
+_FREE_TO_CHANGE = ("data", "workdir", "checkpoint_every", "validate_every", "validation_images", "reader_threads")
+
+
+class Checkpoints:
+    """Orbax renames a checkpoint into place once it is whole, and only then deletes an older one."""
+
+    def __init__(self, folder: Path) -> None:
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
+        )
+        self._folder = folder
+        self._manager = ocp.CheckpointManager(folder.absolute(), options=options)
+
+    @property
+    def latest_step(self) -> int:
+        return self._manager.latest_step() or 0
+
+    def save(self, step: int, state: State) -> None:
+        try:
+            self._manager.save(step, args=ocp.args.StandardSave(state))
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
+            reason = str(error).partition(" [")[0].splitlines()[0]
+            raise FddeError(
+                f"cannot save step {step} in {self._folder} ({reason}). Earlier checkpoints are whole: "
+                "make room and run the same command again"
+            ) from error
+
+    def restore(self, like: State) -> State:
+        return self._manager.restore(self.latest_step, args=ocp.args.StandardRestore(like))
+
+    def close(self) -> None:
+        self._manager.close()
+
+
+@contextmanager
+def open_run(config: Config, frames: Sequence[Frame]) -> Iterator[Checkpoints]:
+    """Claim the folder for this config and these frames, or refuse it if it holds anything else."""
+    folder = Path(config.workdir)
+    names = "\n".join(frame.name for frame in frames).encode(errors="surrogatepass")
+    record = {
+        "format_version": FORMAT_VERSION,
+        "frames": f"{len(frames)} frames, {hashlib.sha256(names).hexdigest()[:12]}",
+        "config": msgspec.json.decode(msgspec.json.encode(config)),
+    }
+    with ExitStack() as stack:
+        folder.mkdir(parents=True, exist_ok=True)
+        _check_same_run(folder, record)
+        if is_first_process():
+            try:
+                stack.enter_context(filelock.FileLock(folder / _LOCK, blocking=False))
+            except filelock.Timeout as error:
+                raise FddeError(f"another process is training in {folder}") from error
+            if not (folder / _RECORD).exists():
+                with atomic_path(folder / _RECORD) as temporary:
+                    temporary.write_text(json.dumps(record, indent=2))
+        any_process(True)  # the others must not create anything until the folder is claimed
+        yield stack.enter_context(closing(Checkpoints(folder / "checkpoints")))
+
+
+def _check_same_run(folder: Path, record: dict[str, Any]) -> None:
+    if not (folder / _RECORD).exists():
+        if any(not path.name.startswith(".") for path in folder.iterdir()) and not (folder / _RECORD).exists():
+            raise FddeError(f"{folder} holds other files; choose an empty or new --workdir")
+        return
+    try:
+        saved = json.loads((folder / _RECORD).read_bytes())
+        if saved["format_version"] > FORMAT_VERSION:
+            raise FddeError(f"{folder} has the newer run format {saved['format_version']}; upgrade fdde to resume it")
+        # Through Config, so that fields added since take their defaults.
+        saved["config"] = msgspec.json.decode(msgspec.json.encode(msgspec.convert(saved["config"], Config)))
+    except (json.JSONDecodeError, msgspec.ValidationError, KeyError, TypeError) as error:
+        raise FddeError(f"{folder / _RECORD} is not the record of a run; choose another --workdir") from error
+    before, now = (_settings(each) for each in (saved, record))
+    for name in sorted(before.keys() | now.keys()):
+        if before.get(name) != now.get(name):
+            raise FddeError(
+                f"{folder} holds a run with {name} = {before.get(name)}, not {now.get(name)}. "
+                "Give the same settings to resume it, or another --workdir"
+            )
+
+
+def _settings(record: dict[str, Any]) -> dict[str, Any]:
+    config = {name: value for name, value in record["config"].items() if name not in _FREE_TO_CHANGE}
+    config["phases"] = {str(index): phase for index, phase in enumerate(config["phases"])}
+    return flatten_dict(config, sep=".") | {"data": record["frames"]}

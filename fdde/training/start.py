@@ -1,0 +1,75 @@
+"""The model that a run starts from."""
+
+import dataclasses
+import math
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import get_args
+
+import jax
+
+from fdde import model_file
+from fdde.config import Config, Quality
+from fdde.data.example import Example
+from fdde.data.nyu import training_view
+from fdde.errors import FddeError
+from fdde.fdc.combination import Combination
+from fdde.model import Model, ModelConfig
+from fdde.networks.depth_network import check_variables, random_variables, with_trunk_weights
+from fdde.networks.trunks import trunk_named
+
+_USUAL_FOCAL = 0.936  # in units of sqrt(height * width): 63 degrees across a 4:3 photo
+_ASPECT_SLACK = 1.1  # a photo is squashed by this much before it is covered with several crops instead
+
+
+def starting_model(config: Config, samples: Sequence[Example], typical_depth: float) -> Model:
+    """On the host. Its qualities are plain means, unless it goes on from a fitted model."""
+    aspects = [view.aspect or data_aspect(config, samples) for phase in config.phases for view in phase.views]
+    aspect_range = min(aspects) / _ASPECT_SLACK, max(aspects) * _ASPECT_SLACK
+    focal = _camera_focal(samples)
+    if config.start_from is None:
+        model = _new_model(config, focal or _USUAL_FOCAL, aspect_range, typical_depth)
+    else:
+        model = model_file.read(None if config.start_from == "shipped" else config.start_from)
+        ends = *aspect_range, *model.config.aspect_range
+        model = _changed(model, aspect_range=(min(ends), max(ends)), camera_focal=focal or model.config.camera_focal)
+    if any("trunk" in phase.train and phase.steps for phase in config.phases):
+        model = _changed(model, trunk_source=None)
+    return model
+
+
+def data_aspect(config: Config, samples: Sequence[Example]) -> float:
+    shapes = [training_view(example, config.nyu_view).image.shape for example in samples]
+    return statistics.median_low(shape[1] / shape[0] for shape in shapes)
+
+
+def _new_model(config: Config, focal: float, aspect_range: tuple[float, float], typical_depth: float) -> Model:
+    network, source = config.network, None
+    if config.trunk_weights == "hub":
+        source = trunk_named(network.trunk).published
+        advice = "give --trunk-weights FILE.safetensors, or --random-init to train from nothing"
+        if source is None:
+            raise FddeError(f"the hub has no weights for {network.trunk}; {advice}")
+        try:
+            path = source.fetch()
+        except FddeError as error:
+            raise FddeError(f"{error}; or {advice}") from error
+        source = dataclasses.replace(source, revision=path.parent.name)  # the commit, where a branch was named
+    else:
+        path = Path(config.trunk_weights)
+    variables = jax.device_get(random_variables(network, config.seed, typical_depth))
+    if config.trunk_weights != "random":
+        variables = with_trunk_weights(variables, network, path)
+        check_variables(variables, network, path)
+    means = {quality: Combination(config.fdc.candidates(quality)) for quality in get_args(Quality)}
+    return Model(ModelConfig(network, focal, focal, aspect_range, source), variables, means)
+
+
+def _camera_focal(samples: Sequence[Example]) -> float | None:
+    focals = [each.focal_px / math.sqrt(math.prod(each.image.shape[:2])) for each in samples if each.focal_px]
+    return statistics.median(focals) if focals else None
+
+
+def _changed(model: Model, **changes: object) -> Model:
+    return dataclasses.replace(model, config=dataclasses.replace(model.config, **changes))  # type: ignore[arg-type]

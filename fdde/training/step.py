@@ -1,0 +1,124 @@
+"""One step of training, and the state that it carries."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax.traverse_util import flatten_dict, unflatten_dict
+from jax import Array, lax
+
+from fdde import losses
+from fdde.config import LossConfig, Phase
+from fdde.data.pipeline import Batch
+from fdde.networks.adapters import Variables
+from fdde.networks.depth_network import DepthNetwork
+from fdde.resample import Shape, colour_planes, resize
+
+Weights = dict[str, Array]  # flat, by "collection/module/.../name"
+
+_SPREAD_WEIGHT = 0.02  # small, so that learning the error barely moves the features that depth relies on
+_MAX_GRADIENT_NORM = 1.0
+
+
+class State(NamedTuple):
+    trained: Weights
+    frozen: Weights
+    optimiser: Any
+    average: Weights | None
+
+
+def part_of(name: str) -> str:
+    collection, module, *_ = name.split("/")
+    return module if collection == "params" else collection
+
+
+def start_phase(variables: Variables, phase: Phase) -> State:
+    weights = flatten_dict(variables, sep="/")
+    trained = {name: weights.pop(name) for name in list(weights) if part_of(name) in phase.train}
+    average = jax.tree.map(jnp.copy, trained) if phase.average_share else None
+    return State(trained, weights, _optimiser(phase).init(trained), average)
+
+
+def variables_of(state: State) -> Variables:
+    """The weights that the phase would end on now."""
+    return unflatten_dict(state.frozen | (state.average or state.trained), sep="/")
+
+
+def learning_rate(phase: Phase, step: Array | int) -> Array:
+    warmup = phase.warmup_share * phase.steps
+    decay = (1 + jnp.cos(jnp.pi * jnp.maximum(step - warmup, 0) / (phase.steps - warmup))) / 2
+    return phase.learning_rate * jnp.minimum((step + 1) / (warmup + 1), 1) * decay
+
+
+class Recipe(NamedTuple):
+    """What a step is compiled for."""
+
+    network: DepthNetwork
+    input_shape: Shape
+    loss: LossConfig
+    phase: Phase
+    micro_batches: int
+
+
+@partial(jax.jit, static_argnames="recipe", donate_argnames="state")
+def train_step(state: State, batch: Batch, step: int, recipe: Recipe) -> tuple[State, dict[str, Array]]:
+    """`step` counts from the start of the phase."""
+    phase = recipe.phase
+    loss, gradients = _accumulated(partial(_loss, frozen=state.frozen, recipe=recipe), state.trained, batch, recipe)
+    updates, optimiser = _optimiser(phase).update(gradients, state.optimiser, state.trained)
+    rate = learning_rate(phase, step)
+    trained = {
+        name: weight - updates[name] * rate * (phase.trunk_rate if part_of(name) in ("trunk", "adapters") else 1)
+        for name, weight in state.trained.items()
+    }
+    average = None
+    if state.average is not None:
+        averaged_steps = jnp.maximum(step + 1 - round((1 - phase.average_share) * phase.steps), 1)
+        average = optax.incremental_update(trained, state.average, 1 / averaged_steps)
+    metrics = {"loss": loss, "gradient_norm": optax.tree.norm(gradients), "learning_rate": rate}
+    return State(trained, state.frozen, optimiser, average), metrics
+
+
+def _optimiser(phase: Phase) -> optax.GradientTransformation:
+    return optax.chain(
+        optax.clip_by_global_norm(_MAX_GRADIENT_NORM),
+        optax.scale_by_adam(),
+        optax.add_decayed_weights(phase.weight_decay, lambda tree: {name: "kernel" in name for name in tree}),
+    )
+
+
+def _accumulated(loss: Any, trained: Weights, batch: Batch, recipe: Recipe) -> tuple[Array, Weights]:
+    count, loss_and_gradients = recipe.micro_batches, jax.value_and_grad(loss)
+    if count == 1:
+        return loss_and_gradients(trained, batch)
+
+    def add(total: tuple[Array, Weights], part: Batch) -> tuple[tuple[Array, Weights], None]:
+        return optax.tree.add_scale(total, 1 / count, loss_and_gradients(trained, part)), None
+
+    # Taking every count-th image leaves each device its own images.
+    parts = jax.tree.map(lambda array: array.reshape(-1, count, *array.shape[1:]).swapaxes(0, 1), batch)
+    return lax.scan(add, (jnp.zeros(()), optax.tree.zeros_like(trained)), parts)[0]
+
+
+def _loss(trained: Weights, batch: Batch, *, frozen: Weights, recipe: Recipe) -> Array:
+    """A mean of each image's loss, which is the same however the batch is divided."""
+    planes = resize(colour_planes(jnp.asarray(batch.images)), recipe.input_shape)
+    outputs = recipe.network.apply(unflatten_dict(frozen | trained, sep="/"), planes)
+    outputs = resize(outputs, batch.depths.shape[1:])
+    return jax.vmap(partial(_image_loss, recipe.loss))(outputs, batch.depths, batch.zooms).mean()
+
+
+def _image_loss(config: LossConfig, outputs: Array, truth: Array, zoom: Array) -> Array:
+    depth = outputs[0] * zoom
+    if config.name == "dbe":
+        loss = losses.dbe_loss(depth, truth, max_depth=config.max_depth)
+    elif config.name == "euclidean":
+        loss = losses.euclidean_loss(depth, truth)
+    else:
+        loss = losses.log_loss(depth, truth, scale_weight=config.scale_weight, gradient_weight=config.gradient_weight)
+    if len(outputs) > 1:
+        likelihood = _SPREAD_WEIGHT * losses.spread_loss(depth, outputs[1], truth)
+        loss += likelihood - lax.stop_gradient(likelihood)  # trains the spread without showing in the reported loss
+    return loss

@@ -1,0 +1,52 @@
+import dataclasses
+import os
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from fdde import model_file
+from fdde.config import Candidate, NetworkConfig
+from fdde.fdc.combination import Combination
+from fdde.model import Model, ModelConfig
+from fdde.networks.depth_network import DepthNetwork, input_shape
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Real data sets and photos, which are not part of the project."""
+    if not os.environ.get("FDDE_TEST_DATA"):
+        pytest.skip("FDDE_TEST_DATA is not set")
+    return Path(os.environ["FDDE_TEST_DATA"]).resolve()
+
+
+def variable_shapes(config):
+    planes = np.zeros((1, 3, *input_shape(config, 1.0)), np.float32)
+    return jax.eval_shape(DepthNetwork(config).init, jax.random.key(0), planes)
+
+
+@pytest.fixture(scope="session")
+def tiny_model():
+    """The shipped architecture in miniature, with random weights whose depth varies with the photo."""
+    config = NetworkConfig("tiny_transformer", side=49, adapter_rank=2, head_width=16)
+    rng = np.random.default_rng(0)
+    variables = jax.tree.map(lambda x: rng.normal(0, 0.1, x.shape).astype(np.float32), variable_shapes(config))
+    variables["params"]["head"]["out"]["bias"] = np.log(np.float32([2.5, 0.1]))
+    fast = Combination((Candidate(),), calibration=np.float32([0.1, 1, 1]))
+    balanced = dataclasses.replace(fast, candidates=(Candidate(), Candidate(mirror=True)))
+    best = dataclasses.replace(fast, candidates=(*balanced.candidates, Candidate(0.8, feather=True)))
+    return Model(
+        ModelConfig(config, 0.936, 0.936, (0.65, 2.4)), variables, {"fast": fast, "balanced": balanced, "best": best}
+    )
+
+
+@pytest.fixture(scope="session")
+def tiny_model_file(tiny_model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("tiny") / "model.safetensors"
+    model_file.save(tiny_model, path)
+    return path

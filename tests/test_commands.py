@@ -1,0 +1,69 @@
+"""Configs, flags and the errors of the commands."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from fdde.cli import main
+from fdde.presets import PRESETS
+from fdde.settings import checked, load_config
+
+CONFIGS = Path(__file__).parents[1] / "configs"
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_each_preset_has_its_file_and_takes_the_common_flags(name, capsys):
+    assert checked(load_config(str(CONFIGS / f"{name}.py"))) == load_config(name)
+    flags = ["--steps", "3", "--batch-size", "2", "--random-init", "--max-images", "5", "--print-config"]
+    assert main(["train", "--config", name, *flags]) == 0
+    config = json.loads(capsys.readouterr().out)
+    assert {phase["steps"] for phase in config["phases"]} == {3}
+    assert (config["batch_size"], config["trunk_weights"], config["max_images"]) == (2, "random", 5)
+
+
+def test_any_field_is_a_flag(capsys):
+    flags = ["--loss.name=euclidean", "--phases.1.learning_rate", "1e-5", "--augment.mirror", "False"]
+    flags += ["--fdc.best", '[{"ratio": 0.7}]', "--test-quality", "none"]
+    assert main(["train", "--config", "den", "--print-config", *flags]) == 0
+    config = json.loads(capsys.readouterr().out)
+    assert [phase["learning_rate"] for phase in config["phases"]] == [1.6e-4, 1e-5]
+    assert (config["loss"]["name"], config["augment"]["mirror"], config["test_quality"]) == ("euclidean", False, None)
+    assert [candidate["ratio"] for candidate in config["fdc"]["best"]] == [0.7]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train --config nothing.py", "neither a file nor a preset"),
+        ("train --config smoke --batchsize 2", "did you mean --batch-size?"),
+        ("train --config smoke --learning-rate 2", "did you mean --phases.0.learning-rate?"),
+        ("train --config smoke --batch-size 0", "batch_size"),
+        ("train --config smoke --batch-size", "needs a value"),
+        ("train --config smoke --steps -1", "steps"),
+        ("train --config smoke --phases.0.learning-rate nan", "learning_rate"),
+        ('train --config smoke --loss {"nme":"log"}', "unknown config field loss.nme"),
+        ("train --config smoke --micro-batches 3", "must be a multiple"),
+        ("train --config smoke --data nowhere", "nowhere does not exist"),
+        ("train --config smoke --network.trunk resnet", "unknown trunk"),
+        ("train --config smoke --trunk-weights lost.safetensors", "do not exist"),
+        ("train --config alexnet --data synthetic", "--random-init"),
+        ("train", "--config"),
+        ("evaluate --data nowhere", "nowhere does not exist"),
+        ("evaluate --data synthetic --protocol kitti", "invalid choice"),
+        ("evaluate --data synthetic --model lost.safetensors", "does not exist"),
+        ("evaluate --data synthetic --fast", "unrecognised"),
+        ("finetune nowhere --workdir run", "nowhere does not exist"),
+        ("paint", "invalid choice"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_leaves_nothing(arguments, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    try:
+        status = main(arguments.split())
+    except SystemExit as stop:
+        status = stop.code
+    (line,) = (line for line in capsys.readouterr().err.splitlines() if not line.startswith("training on"))
+    assert status in (1, 2)
+    assert message in line
+    assert not list(tmp_path.iterdir())
