@@ -52,7 +52,7 @@ class Model:
     @property
     def network(self) -> Network:
         config = self.config.network
-        apply = partial(DepthNetwork(config).apply, self.variables)
+        apply: Any = partial(DepthNetwork(config).apply, self.variables)
         return Network(apply, partial(input_shape, config), self.config.aspect_range)
 
     def folded(self) -> "Model":

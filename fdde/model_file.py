@@ -45,7 +45,7 @@ class _Header(_Version):
 
 
 def load(source: Source = None) -> Model:
-    """A model ready to predict: the shipped one, or one from a run's folder, a file or a hub repository (owner/name)."""
+    """A model ready to predict: the shipped one, or from a run's folder, a file or a hub repository (owner/name)."""
     return _shipped() if source is None else jax.device_put(read(source).folded())
 
 

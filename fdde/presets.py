@@ -95,7 +95,7 @@ def smoke() -> Config:
         workdir="runs/smoke",
         network=NetworkConfig("tiny_resnet", side=32, side_paths=True),
         trunk_weights="random",
-        phases=(Phase(150, ("trunk", "head"), 3e-3), Phase(100, ("trunk", "side_paths", "head"), 1e-3)),
+        phases=(Phase(300, ("trunk", "head"), 3e-3), Phase(300, ("trunk", "side_paths", "head"), 1e-3)),
         augment=AugmentConfig(max_zoom=1.1, max_colour_gain=1.0),
         validation_share=0.2,
         batch_size=8,

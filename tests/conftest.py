@@ -11,7 +11,7 @@ from fdde import model_file
 from fdde.config import Candidate, NetworkConfig
 from fdde.fdc.combination import Combination
 from fdde.model import Model, ModelConfig
-from fdde.networks.depth_network import DepthNetwork, input_shape
+from fdde.networks.depth_network import variable_shapes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -23,11 +23,6 @@ def shared_data():
     if not os.environ.get("FDDE_TEST_DATA"):
         pytest.skip("FDDE_TEST_DATA is not set")
     return Path(os.environ["FDDE_TEST_DATA"]).resolve()
-
-
-def variable_shapes(config):
-    planes = np.zeros((1, 3, *input_shape(config, 1.0)), np.float32)
-    return jax.eval_shape(DepthNetwork(config).init, jax.random.key(0), planes)
 
 
 @pytest.fixture(scope="session")

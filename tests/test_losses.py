@@ -51,7 +51,7 @@ def test_dbe_always_pulls_towards_the_truth(depth, truth):
 
 
 def test_dbe_scales_with_the_datas_range():
-    assert dbe_loss(8 * DEPTH, 8 * TRUTH, max_depth=80) == pytest.approx(64 * dbe_loss(DEPTH, TRUTH), 1e-5)
+    assert dbe_loss(8 * DEPTH, 8 * TRUTH, max_depth=80) == pytest.approx(64 * float(dbe_loss(DEPTH, TRUTH)), 1e-5)
 
 
 @pytest.mark.parametrize("loss", [dbe_loss, euclidean_loss, shape_and_scale_loss])

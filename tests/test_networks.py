@@ -4,11 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from conftest import variable_shapes
 
 from fdde.config import NetworkConfig
 from fdde.networks.conv import convolve, convolve_natively
-from fdde.networks.depth_network import DepthNetwork, input_shape, random_variables
+from fdde.networks.depth_network import DepthNetwork, input_shape, random_variables, variable_shapes
 from fdde.networks.matmul import matmul
 
 normal = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)

@@ -6,13 +6,12 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from conftest import variable_shapes
 from drawn_weights import drawn_images, drawn_tensor, thinned
 from safetensors.numpy import save_file
 
 from fdde.config import NetworkConfig
 from fdde.errors import FddeError
-from fdde.networks.depth_network import check_variables, with_trunk_weights
+from fdde.networks.depth_network import check_variables, variable_shapes, with_trunk_weights
 from fdde.networks.trunks import TRUNKS
 
 RECORDED = np.load(Path(__file__).parent / "reference" / "trunks.npz")

@@ -67,7 +67,8 @@ def error_sums(
     depth, truth = np.maximum(depth[known], _NEAREST_M, dtype=np.float64), truth[known].astype(np.float64)
     error, log_error = np.abs(depth - truth), np.abs(np.log(depth / truth))
     relative = error / truth
-    within = (np.count_nonzero(log_error < power * np.log(1.25)) for power in (1, 2, 3))
+    # Millimetre files often hit 1.25 exactly. That is not under it, whichever way float32 rounded the two depths.
+    within = (np.count_nonzero(log_error < power * np.log(1.25) - 2e-7) for power in (1, 2, 3))
     return np.array(
         [truth.size, (error**2).sum(), (log_error**2).sum(), relative.sum(), (relative * error).sum(), *within]
     )

@@ -51,7 +51,7 @@ def predict_candidates(
     for index, (candidate, layout) in enumerate(zip(candidates, layouts, strict=True)):
         by_shape[network.input_shape(layout.columns.extent / layout.rows.extent, candidate.resolution)].append(index)
 
-    merged = {}
+    merged: dict[int, Array] = {}
     for shape, indices in by_shape.items():  # one copy of the network is compiled for each shape
         crops = [_crops(layouts[index], candidates[index].mirror) for index in indices]
         outputs = _run_passes(network, planes, np.concatenate(crops), shape)
@@ -109,6 +109,6 @@ def _pasting_matrix(spans: _Spans, samples: int, size: int, feather: bool) -> Fl
     inside = np.arange(spans.extent) + 0.5
     weight = np.minimum(inside, spans.extent - inside) if feather else np.ones(spans.extent)
     margins = [(int(start), spans.side - spans.extent - int(start)) for start in spans.starts]
-    total = sum(np.pad(weight, margin) for margin in margins)
+    total = np.sum([np.pad(weight, margin) for margin in margins], axis=0)
     pasted = jnp.hstack([jnp.pad(enlarge * weight[:, None], (margin, (0, 0))) for margin in margins])
     return jnp.matmul(sampling_matrix(size, spans.side), pasted / total[:, None], precision=lax.Precision.HIGHEST)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, Int
@@ -139,7 +140,7 @@ def _calibrate(observations: Sequence[Observation], combination: Combination) ->
     depth = np.concatenate([sampled_depth(each, combination) for each in observations])
     error = np.abs(np.concatenate([each.truth for each in observations]) / depth - 1).astype(np.float64)
     outputs = np.concatenate([each.outputs for each in observations], axis=-1)
-    signs = np.asarray(doubts(outputs[:, None, :, None]), np.float64).reshape(len(error), -1)
+    signs = np.asarray(doubts(jnp.asarray(outputs[:, None, :, None])), np.float64).reshape(len(error), -1)
     weights, _ = optimize.nnls(signs, np.minimum(error, 1))
     weights[0] += 1e-6
     return weights * np.quantile(error / (signs @ weights), _COVERAGE)
@@ -148,7 +149,8 @@ def _calibrate(observations: Sequence[Observation], combination: Combination) ->
 def sampled_depth(observation: Observation, combination: Combination) -> Float[np.ndarray, " pixels"]:
     """What `combine` gives at the observation's pixels."""
     if combination.estimator == "regularised":
-        return np.exp(np.einsum("mb,mbp->p", combination.weights, observation.bands))
+        return np.exp(np.einsum("mb,mbp->p", np.asarray(combination.weights), observation.bands))
     if combination.estimator == "mean":
-        return np.asarray(combine(observation.outputs[:, 0], combination))
-    return np.asarray(combine(observation.maps[:, None], combination))[0, *_cells(observation.places, PAPER_GRID)]
+        return np.asarray(combine(jnp.asarray(observation.outputs[:, 0]), combination))
+    combined = combine(jnp.asarray(observation.maps[:, None]), combination)
+    return np.asarray(combined)[0, *_cells(observation.places, PAPER_GRID)]

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -55,7 +55,7 @@ def predict_video(
     anchors: ArrayLike | None = None,
     refine: bool = True,
     steady: bool = True,
-) -> Iterator[VideoFrame]:
+) -> Generator[VideoFrame, None, None]:
     """Yield each upright frame with its result, as it is computed.
 
     `anchors` belong to the first frame, and set one scale for the whole video. `steady` removes flicker.

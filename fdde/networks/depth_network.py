@@ -64,8 +64,17 @@ def input_shape(config: NetworkConfig, aspect: float, resolution: float = 1.0) -
     return rows * PATCH, columns * PATCH
 
 
-@partial(jax.jit, static_argnames=("config", "initial_depth"))
 def random_variables(config: NetworkConfig, seed: int = 0, initial_depth: float = 2.5) -> Variables:
+    # This runs once, and optimising each layer's random numbers would take longer than drawing them.
+    init = jax.jit(partial(_init, config, initial_depth), compiler_options={"xla_backend_optimization_level": 0})
+    return init(seed)
+
+
+def variable_shapes(config: NetworkConfig) -> Variables:
+    return jax.eval_shape(partial(_init, config, 1.0), 0)
+
+
+def _init(config: NetworkConfig, initial_depth: float, seed: int) -> Variables:
     network = DepthNetwork(config, initial_depth=initial_depth)
     return dict(network.init(jax.random.key(seed), jnp.zeros((1, 3, *input_shape(config, 1.0)))))
 
@@ -85,7 +94,7 @@ def with_trunk_weights(variables: Variables, config: NetworkConfig, path: Path) 
 
 def check_variables(variables: Variables, config: NetworkConfig, origin: Path) -> None:
     """Refuse weights from `origin` that are not exactly those of the network."""
-    expected = flatten_dict(jax.eval_shape(partial(random_variables, config)), sep="/")
+    expected = flatten_dict(variable_shapes(config), sep="/")
     found = flatten_dict(variables, sep="/")
     for name in sorted(expected.keys() | found.keys()):
         need, have = (tree[name].shape if name in tree else "absent" for tree in (expected, found))

@@ -46,7 +46,7 @@ class ResNet(nn.Module):
                 x, output = _Block(width, self.bottleneck, 2 if group.stage else 1, name=group.name)(x)
                 outputs = output[None]
             else:
-                stacked = {"params": 0, "batch_stats": 0}
+                stacked: dict = {"params": 0, "batch_stats": 0}
                 scanned = nn.scan(_Block, variable_axes=stacked, split_rngs={"params": True}, length=len(group.blocks))
                 x, outputs = scanned(width, self.bottleneck, name=group.name)(x)
             if group.tapped:

@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fdde.config import Config, Phase, View
+from fdde.config import Config, Phase
 from fdde.data.example import Frame
 from fdde.data.pipeline import training_batches
 from fdde.devices import any_process, shardings
@@ -67,15 +67,11 @@ class Loop:
         config, split = self.config, shardings()[1]
         share = config.batch_size // jax.process_count()
 
-        def view_at(step: int) -> View:
-            view = phase.views[step % len(phase.views)]
-            return dataclasses.replace(view, aspect=view.aspect or self.data_aspect)
-
         host_batches = training_batches(
             self.frames,
             config,
             range(start, steps.stop),
-            lambda step: working_shape(self.model.config.network, view_at(step).aspect),
+            lambda step: working_shape(self.model.config.network, self._view(phase, step)[0]),
             self.model.config,
             rows=range(jax.process_index() * share, (jax.process_index() + 1) * share),
         )
@@ -83,7 +79,7 @@ class Loop:
         batch = next(batches, None)
         bar = progress(range(start, steps.stop), label, total=len(steps), initial=start - steps.start, unit="step")
         for step in bar:
-            state, outputs = train_step(state, batch, step - steps.start, self._recipe(phase, view_at(step)))
+            state, outputs = train_step(state, batch, step - steps.start, self._recipe(phase, step))
             asked = time.perf_counter()
             batch = next(batches, None)  # while the devices work
             waited_s = time.perf_counter() - asked if outputs["loss"].is_ready() else 0.0
@@ -105,11 +101,16 @@ class Loop:
                 raise Interrupted(f"saved step {done}; run the same command to go on", received() or signal.SIGTERM)
         return state
 
-    def _recipe(self, phase: Phase, view: View) -> Recipe:
+    def _view(self, phase: Phase, step: int) -> tuple[float, float]:
+        """The aspect and resolution of a step's batch."""
+        view = phase.views[step % len(phase.views)]
+        return view.aspect or self.data_aspect, view.resolution
+
+    def _recipe(self, phase: Phase, step: int) -> Recipe:
         config, network = self.config, self.model.config.network
         on_cpu = jax.default_backend() == "cpu"
         precision = config.precision if config.precision != "auto" else "float32" if on_cpu else "bfloat16"
-        shape = input_shape(network, view.aspect or self.data_aspect, view.resolution)
+        shape = input_shape(network, *self._view(phase, step))
         return Recipe(DepthNetwork(network, jnp.dtype(precision)), shape, config.loss, phase, config.micro_batches)
 
     def _model_at(self, state: State) -> Model:

@@ -46,7 +46,8 @@ def train(config: Config) -> Model:
         spread_subset(part, config.max_images) for part in hold_out(frames, config.validation_share)
     )
     found = survey(training)
-    log.info("training on %s; %d frames held out", found, len(validation))
+    devices = f"{jax.device_count()} {jax.default_backend()} device{'s' * (jax.device_count() > 1)}"
+    log.info("training on %s: %s; %d frames held out", devices, found, len(validation))
     samples = [frame.read() for frame in spread_subset(training, _SAMPLES)]
     protocol, folder = usual_protocol(samples[0]), Path(config.workdir)
     total_steps = sum(phase.steps for phase in config.phases)

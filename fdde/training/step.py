@@ -105,12 +105,12 @@ def _accumulated(loss: Any, trained: Weights, batch: Batch, recipe: Recipe) -> t
 def _loss(trained: Weights, batch: Batch, *, frozen: Weights, recipe: Recipe) -> Array:
     """A mean of each image's loss, which is the same however the batch is divided."""
     planes = resize(colour_planes(jnp.asarray(batch.images)), recipe.input_shape)
-    outputs = recipe.network.apply(unflatten_dict(frozen | trained, sep="/"), planes)
+    outputs: Any = recipe.network.apply(unflatten_dict(frozen | trained, sep="/"), planes)
     outputs = resize(outputs, batch.depths.shape[1:])
     return jax.vmap(partial(_image_loss, recipe.loss))(outputs, batch.depths, batch.zooms).mean()
 
 
-def _image_loss(config: LossConfig, outputs: Array, truth: Array, zoom: Array) -> Array:
+def _image_loss(config: LossConfig, outputs: Array, truth: Any, zoom: Any) -> Array:
     depth = outputs[0] * zoom
     if config.name == "dbe":
         loss = losses.dbe_loss(depth, truth, max_depth=config.max_depth)

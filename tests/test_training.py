@@ -1,0 +1,121 @@
+"""The real loop, in this process."""
+
+import dataclasses
+import json
+import shutil
+
+import filelock
+import jax
+import numpy as np
+import pytest
+from nyu_files import needs_tensorflow, prepare_tfds
+from PIL import Image
+
+import fdde
+from fdde import model_file
+from fdde.cli import main
+from fdde.data.sources import open_frames
+from fdde.evaluation.metrics import error_sums, summarise
+from fdde.evaluation.scoring import evaluate
+from fdde.training import loop
+
+pytestmark = pytest.mark.xdist_group("training")
+
+
+def train(workdir, *flags):
+    return main(["train", "--config", "smoke", "--workdir", str(workdir), *map(str, flags)])
+
+
+@pytest.fixture(scope="module")
+def smoke_run(tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("smoke")
+    assert train(workdir) == 0
+    return workdir
+
+
+def test_smoke_learns_more_than_the_mean_depth_map(smoke_run):
+    mean = np.mean([frame.read().depth for frame in open_frames("synthetic", "train")], axis=0)
+    sums = [error_sums(mean, frame.read().depth, "full") for frame in open_frames("synthetic", "test")]
+    scores = json.loads((smoke_run / "test_scores.json").read_text())
+    assert scores["images"] == 16
+    assert scores["abs_rel"] < 0.7 * summarise(sums, "full").abs_rel
+    model = fdde.load(smoke_run)
+    assert model.combinations["best"].weights.shape == (4, 8)
+    assert model.variables["params"]["side_paths"]["dense"]["kernel"].any()
+
+
+def test_tensorboard_gets_losses_scores_throughput_and_pictures(smoke_run):
+    events = b"".join(path.read_bytes() for path in (smoke_run / "tensorboard").iterdir())
+    for tag in (b"train/loss", b"train/images_per_second", b"validation/abs_rel", b"test/rmse", b"\x89PNG"):
+        assert tag in events
+
+
+def test_a_finished_run_is_left_as_it_is(smoke_run, capsys):
+    before = (smoke_run / "model.safetensors").stat().st_mtime_ns
+    assert train(smoke_run, "--checkpoint-every", 7) == 0
+    assert "already trained" in capsys.readouterr().err
+    assert (smoke_run / "model.safetensors").stat().st_mtime_ns == before
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [(["--seed", 1], "seed = 0, not 1"), (["--phases.1.learning-rate", 1], "phases.1.learning_rate = 0.001, not 1")],
+)
+def test_a_changed_config_is_refused(smoke_run, flags, message, capsys):
+    assert train(smoke_run, *flags) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_a_folder_in_use_or_of_other_files_is_refused(smoke_run, tmp_path, capsys):
+    with filelock.FileLock(smoke_run / ".lock"):
+        assert train(smoke_run) == 1
+    assert "another process" in capsys.readouterr().err
+    shutil.copy(smoke_run / "model.safetensors", tmp_path)
+    assert train(tmp_path) == 1
+    assert "holds other files" in capsys.readouterr().err
+
+
+def test_a_non_finite_loss_keeps_the_last_good_checkpoint(smoke_run, tmp_path, monkeypatch, capsys):
+    real_step = loop.train_step
+
+    def poisoned(state, batch, step, recipe):
+        return real_step(state, batch._replace(zooms=batch.zooms * (np.nan if step == 3 else 1)), step, recipe)
+
+    monkeypatch.setattr(loop, "train_step", poisoned)
+    assert train(tmp_path, "--checkpoint-every", 2) == 1
+    assert "not finite at step 4" in capsys.readouterr().err
+    assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["2"]
+
+
+@needs_tensorflow
+def test_the_papers_recipe_runs_from_prepared_tfds(tmp_path):
+    data = prepare_tfds(tmp_path / "tfds", open_frames("synthetic", "train")[::4], open_frames("synthetic", "test")[:3])
+    flags = "--steps 2 --batch-size 2 --random-init --network.trunk tiny_resnet --network.side 32 --precision bfloat16"
+    assert main(["train", "--config", "den", "--data", data, "--workdir", str(tmp_path / "run"), *flags.split()]) == 0
+    scores = json.loads((tmp_path / "run/test_scores.json").read_text())
+    assert (scores["protocol"], scores["images"]) == ("paper", 3)
+    assert fdde.load(tmp_path / "run").combinations["best"].weights.shape == (18, 72, 49, 2)
+
+
+def test_finetuning_on_one_scene_of_far_depth_with_holes(tiny_model, tiny_model_file, tmp_path, capsys):
+    data, run = tmp_path / "captures", tmp_path / "run"
+    for folder in ("rgb", "depth"):
+        (data / folder).mkdir(parents=True)
+    (data / "camera.json").write_text('{"fx": 80}')
+    for index, frame in enumerate(open_frames("synthetic", "train")[:12]):
+        example = frame.read()
+        depth = 8 * example.depth[::2, ::2]
+        depth[0], depth[1], depth[2] = 0, np.nan, np.inf
+        Image.fromarray(example.image).save(data / f"rgb/{index}.png")
+        np.save(data / f"depth/{index}.npy", depth if index != 3 else np.zeros_like(depth))
+    flags = ["--steps", "60", "--phases.0.learning-rate", "0.01", "--phases.0.views", "[{}]"]
+    assert main(["finetune", str(data), "--workdir", str(run), "--model", str(tiny_model_file), *flags]) == 0
+    assert "found 12 frames of 1 scene" in capsys.readouterr().err
+
+    frames, tuned = open_frames(str(data), "test"), fdde.load(run)
+    assert evaluate(tuned, frames, quality="fast").abs_rel < evaluate(tiny_model, frames, quality="fast").abs_rel / 2
+    result = fdde.predict(frames[0].read().image, tuned, "fast")
+    assert result.depth.max() > 15
+    assert dataclasses.astuple(result.camera)[::3] == (pytest.approx(80), "assumed")
+    trunks = [model.variables["params"]["trunk"] for model in (model_file.read(run), tiny_model)]
+    jax.tree.map(np.testing.assert_array_equal, *trunks)
