@@ -90,6 +90,7 @@ class Phase:
     steps: _Whole
     train: Annotated[tuple[Part, ...], Meta(min_length=1)]  # the other parts stay as they are
     learning_rate: _Positive = 1.6e-4
+    head_optimiser: Literal["adam", "muon"] = "adam"  # for the head's matrices; everything else gets Adam
     trunk_rate: _Positive = 1.0  # multiplies the learning rate of the trunk and its adapters
     warmup_share: Annotated[float, Meta(ge=0, lt=1)] = 0.05
     weight_decay: _Amount = 0.0

@@ -47,16 +47,8 @@ def dinov2() -> Config:
         workdir="runs/dinov2",
         network=NetworkConfig("dinov2_small", adapter_rank=16, adapted_layers=9),
         phases=(
-            Phase(300, ("head",), learning_rate=1e-3, warmup_share=0.1, weight_decay=0.05, views=(usual,)),
-            Phase(
-                1800,
-                ("adapters", "head"),
-                learning_rate=6e-4,
-                trunk_rate=0.6,
-                weight_decay=0.05,
-                average_share=0.3,
-                views=views,
-            ),
+            Phase(120, ("head",), 1.5e-3, "muon", warmup_share=0.1, views=(usual,)),
+            Phase(1300, ("adapters", "head"), 3e-3, "muon", trunk_rate=0.13, average_share=0.3, views=views),
         ),
         nyu_view="borderless",
         augment=AugmentConfig(
@@ -76,7 +68,7 @@ def dinov2() -> Config:
         ),
         test_quality=None,
         checkpoint_every=100,
-        validate_every=400,
+        validate_every=720,
     )
 
 
@@ -84,7 +76,7 @@ def finetune(frames: int = 0) -> Config:
     """The shipped model, tuned on captures. More frames get more steps: three passes over them, within limits."""
     shipped, usual = dinov2(), View()
     steps = min(max(3 * frames // shipped.batch_size, 120), 3000)
-    phase = replace(shipped.phases[-1], steps=steps, learning_rate=4e-4, views=(usual, usual, View(resolution=1.4)))
+    phase = replace(shipped.phases[-1], steps=steps, learning_rate=2e-3, views=(usual, usual, View(resolution=1.4)))
     return replace(shipped, workdir="runs/finetune", start_from="shipped", phases=(phase,), test_quality="balanced")
 
 

@@ -31,6 +31,9 @@ def tiny_model():
     config = NetworkConfig("tiny_transformer", side=49, adapter_rank=2, head_width=16)
     rng = np.random.default_rng(0)
     variables = jax.tree.map(lambda x: rng.normal(0, 0.1, x.shape).astype(np.float32), variable_shapes(config))
+    for statistics in variables["batch_stats"]["head"].values():
+        statistics["std"] = np.abs(statistics["std"]) + 0.2
+    variables["params"]["head"]["out"]["kernel"] *= 4
     variables["params"]["head"]["out"]["bias"] = np.log(np.float32([2.5, 0.1]))
     fast = Combination((Candidate(),), calibration=np.float32([0.1, 1, 1]))
     balanced = dataclasses.replace(fast, candidates=(Candidate(), Candidate(mirror=True)))

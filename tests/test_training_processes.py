@@ -91,7 +91,7 @@ def assert_matches(run, unbroken):
     differences = np.concatenate(jax.tree.leaves(jax.tree.map(lambda a, b: np.abs(a - b).ravel(), found, expected)))
     assert np.quantile(differences, 0.99) < 1e-6
     scores, expected_scores = (json.loads((folder / "test_scores.json").read_text()) for folder in (run, unbroken))
-    assert scores["images"] == 7
+    assert (scores["images"], scores.pop("protocol")) == (7, expected_scores.pop("protocol"))
     assert scores == pytest.approx(expected_scores, rel=1e-3)
 
 

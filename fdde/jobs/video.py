@@ -89,7 +89,7 @@ def write_video(task: Task, settings: Settings, anchors: Anchors | None) -> str:
         add_frame = stack.enter_context(video_writer(outputs["preview"])) if "preview" in outputs else None
         submit = stack.enter_context(write_behind())
         frames = stack.enter_context(closing(footage.frames()))
-        for frame in stack.enter_context(progress(frames, task.source.name, total=count, unit="frame")):
+        for frame in progress(frames, task.source.name, total=count, unit="frame"):
             submit(partial(write, frame), frame.result.depth.size)
     if formats:
         with atomic_path(outputs["frames"] / _TIMES_NAME) as temporary:

@@ -1,5 +1,6 @@
 """The one convolution layer, with PyTorch's padding and the lowering that suits the platform."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -9,7 +10,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Float
 
-from fdde.networks.matmul import matmul
+from fdde.networks.matmul import times_tangent
 
 FeatureMap = Float[Array, "batch height width channels"]
 
@@ -37,17 +38,19 @@ class Conv(nn.Module):
 def convolve(x: FeatureMap, kernel: Array, stride: int, padding: tuple[int, int]) -> FeatureMap:
     if jax.default_backend() != "cpu":
         return convolve_natively(x, kernel, stride, padding)
-    if kernel.shape[:2] == (1, 1):
-        return convolve_by_matmul(x, kernel, stride, padding)
     return _convolve_on_cpu(x, kernel, stride, padding)
 
 
-def convolve_natively(x: FeatureMap, kernel: Array, stride: int, padding: tuple[int, int]) -> FeatureMap:
+def convolve_natively(
+    x: FeatureMap, kernel: Array, stride: int, padding: tuple[int, int], layout: str = "HWIO"
+) -> FeatureMap:
     sides = [(amount, amount) for amount in padding]
-    return lax.conv_general_dilated(x, kernel, (stride, stride), sides, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+    return lax.conv_general_dilated(x, kernel, (stride, stride), sides, dimension_numbers=("NHWC", layout, "NHWC"))
 
 
-def convolve_by_matmul(x: FeatureMap, kernel: Array, stride: int, padding: tuple[int, int]) -> FeatureMap:
+def convolve_by_matmul(
+    x: FeatureMap, kernel: Array, stride: int, padding: tuple[int, int], matmul: Callable = jnp.matmul
+) -> FeatureMap:
     rows, columns, _, features = kernel.shape
     x = jnp.pad(x, [(amount, amount) for amount in (0, *padding, 0)])
     height, width = x.shape[1] - rows + 1, x.shape[2] - columns + 1
@@ -57,21 +60,30 @@ def convolve_by_matmul(x: FeatureMap, kernel: Array, stride: int, padding: tuple
     return flat.reshape(*patches.shape[:3], features)
 
 
-_convolve_on_cpu = jax.custom_jvp(convolve_natively, nondiff_argnums=(2, 3))
+@partial(jax.custom_jvp, nondiff_argnums=(2, 3))
+def _convolve_on_cpu(x: FeatureMap, kernel: Array, stride: int, padding: tuple[int, int]) -> FeatureMap:
+    return (convolve_by_matmul if kernel.shape[:2] == (1, 1) else convolve_natively)(x, kernel, stride, padding)
 
 
 @partial(_convolve_on_cpu.defjvp, symbolic_zeros=True)
 def _convolve_on_cpu_jvp(
     stride: int, padding: tuple[int, int], primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[Array, Array]:
-    """XLA's own CPU convolution is slow for a kernel's gradient, and for any gradient through a stride."""
+    """XLA's fast CPU kernels take only plain convolutions, so each tangent is written to make its gradient one."""
     (x, kernel), (x_dot, kernel_dot) = primals, tangents
     terms = []
-    if not isinstance(x_dot, SymbolicZero):
-        terms.append((convolve_natively if stride == 1 else convolve_by_matmul)(x_dot, kernel, stride, padding))
+    if not isinstance(x_dot, SymbolicZero) and stride == 1 and kernel.shape[:2] != (1, 1):
+        for_gradient = lax.optimization_barrier(kernel[::-1, ::-1].swapaxes(2, 3))
+        terms.append(convolve_natively(x_dot, lax.rev(for_gradient, (0, 1)), stride, padding, "HWOI"))
+    elif not isinstance(x_dot, SymbolicZero):
+        terms.append(convolve_by_matmul(x_dot, kernel, stride, padding))
     if not isinstance(kernel_dot, SymbolicZero):
-        terms.append(convolve_by_matmul(x, kernel_dot, stride, padding))
-    return convolve_natively(x, kernel, stride, padding), sum(terms[1:], terms[0])
+        # The patches are many times the input's size, so they are cut again instead of being kept.
+        by_matmul = jax.checkpoint(
+            partial(convolve_by_matmul, stride=stride, padding=padding, matmul=times_tangent), prevent_cse=False
+        )
+        terms.append(by_matmul(x, kernel_dot))
+    return _convolve_on_cpu(x, kernel, stride, padding), sum(terms[1:], terms[0])
 
 
 def max_pool(x: FeatureMap, size: int, padding: int = 0) -> FeatureMap:

@@ -31,9 +31,9 @@ class SidePaths(nn.Module):
 
     @nn.compact
     def __call__(self, features: Features) -> Float[Array, "batch 800"]:
-        each_block = nn.vmap(_Path, variable_axes={"params": 0}, split_rngs={"params": True}, out_axes=1)
+        each_block = nn.scan(_Path, variable_axes={"params": 0}, split_rngs={"params": True}, out_axes=1)
         paths = [
-            each_block(channels, name=f"stage{stage}")(taps).reshape(len(features.vector), -1)
+            each_block(channels, name=f"stage{stage}")(None, taps)[1].reshape(len(features.vector), -1)
             for stage, channels, taps in zip((3, 4), _PATH_CHANNELS, features.taps, strict=True)
         ]
         dense = nn.Dense(_OUTPUTS, use_bias=False, kernel_init=nn.initializers.zeros, name="dense")
@@ -44,9 +44,9 @@ class _Path(nn.Module):
     channels: int
 
     @nn.compact
-    def __call__(self, x: FeatureMap) -> FeatureMap:
+    def __call__(self, _: None, x: FeatureMap) -> tuple[None, FeatureMap]:
         for name, size in (("across", (1, 3)), ("down", (3, 1))):
             x = nn.relu(
                 Conv(self.channels, size, use_bias=False, kernel_init=nn.initializers.normal(0.01), name=name)(x)
             )
-        return x
+        return None, x

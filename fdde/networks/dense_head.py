@@ -12,6 +12,9 @@ from fdde.networks.dinov2 import Tap
 from fdde.resample import resize
 
 _TYPICAL_SPREAD = 0.15
+# Nothing normalises inside the head, so what adds into its sum is damped. Undamped, one step moves the output so far
+# that the loss stalls.
+_DAMPING = 0.25
 
 
 class DenseHead(nn.Module):
@@ -23,6 +26,7 @@ class DenseHead(nn.Module):
     @nn.compact
     def __call__(self, taps: list[Tap], images: FeatureMap) -> Float[Array, "batch height width 2"]:
         batch, rows, columns, _ = taps[0].patches.shape
+        taps = [_Standardise(name=f"tap{index}")(tap) for index, tap in enumerate(taps)]
 
         def dense(name: str, features: int, *inputs: Array) -> Array:
             joined = jnp.concatenate(inputs, axis=-1)
@@ -48,19 +52,32 @@ class DenseHead(nn.Module):
         x = _Residual(name="refine4")(x)
         colours = jnp.moveaxis(resize(jnp.moveaxis(images, -1, 1), (8 * rows, 8 * columns)), 1, -1)
         x = _doubled(dense("narrow8", self.width // 8, x))
-        x += Conv(self.width // 8, name="colours")(colours.astype(x.dtype))
+        x += _DAMPING * Conv(self.width // 8, name="colours")(colours.astype(x.dtype))
         x = _Residual(name="refine8")(x)
 
         start = jnp.log(jnp.array([self.initial_depth, _TYPICAL_SPREAD]))
-        out = nn.Dense(2, kernel_init=nn.initializers.normal(1e-3), bias_init=lambda *_: start, name="out")
-        return out(x.astype(jnp.float32))
+        out = nn.Dense(2, kernel_init=nn.initializers.normal(0.03), bias_init=lambda *_: start, name="out")
+        return out(_DAMPING * x.astype(jnp.float32))
+
+
+class _Standardise(nn.Module):
+    """DINOv2's channels differ in size a hundredfold. Their statistics are those of the batch that initialises this."""
+
+    @nn.compact
+    def __call__(self, tap: Tap) -> Tap:
+        def fixed(name: str, value: Array) -> Array:
+            return self.variable("batch_stats", name, lambda: value.astype(jnp.float32)).value.astype(value.dtype)
+
+        unit = 2 * fixed("std", tap.patches.std(axis=(0, 1, 2))) + 1e-3
+        patches = tap.patches - fixed("mean", tap.patches.mean(axis=(0, 1, 2)))
+        return Tap(patches / unit, (tap.summary - fixed("summary_mean", tap.summary.mean(axis=0))) / unit)
 
 
 class _Residual(nn.Module):
     @nn.compact
     def __call__(self, x: FeatureMap) -> FeatureMap:
-        hidden = nn.relu(Conv(x.shape[-1], name="first")(nn.relu(x)))
-        return x + Conv(x.shape[-1], kernel_init=nn.initializers.zeros, name="second")(hidden)
+        hidden = nn.gelu(Conv(x.shape[-1], name="first")(x))
+        return x + _DAMPING * Conv(x.shape[-1], kernel_init=nn.initializers.zeros, name="second")(hidden)
 
 
 def _place(rows: int, columns: int) -> Float[Array, "rows columns 4"]:

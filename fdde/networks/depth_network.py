@@ -21,7 +21,7 @@ from fdde.networks.den import OUTPUT_SHAPE, SidePaths, plain_head
 from fdde.networks.dense_head import DenseHead
 from fdde.networks.dinov2 import PATCH
 from fdde.networks.trunks import trunk_named
-from fdde.resample import Shape
+from fdde.resample import Shape, colour_planes, resize
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
@@ -90,6 +90,15 @@ def with_trunk_weights(variables: Variables, config: NetworkConfig, path: Path) 
         raise FddeError(f"{path} is for another network than {config.trunk}: {error}") from error
     checkpoint.check_all_taken()
     return variables | {name: variables.get(name, {}) | {"trunk": tree} for name, tree in trunk.items()}
+
+
+def with_head_statistics(variables: Variables, config: NetworkConfig, images: Array | np.ndarray) -> Variables:
+    """`variables` with the dense head's input statistics measured on these [batch, height, width, 3] images."""
+    if "head" not in variables.get("batch_stats", {}):
+        return variables
+    planes = resize(colour_planes(jnp.asarray(images)), input_shape(config, images.shape[2] / images.shape[1]))
+    measure = partial(DepthNetwork(config).apply, mutable="batch_stats")
+    return variables | jax.jit(lambda *inputs: measure(*inputs)[1])(variables | {"batch_stats": {}}, planes)
 
 
 def check_variables(variables: Variables, config: NetworkConfig, origin: Path) -> None:

@@ -21,11 +21,16 @@ def _cpu_matmul(a: Array, b: Array) -> Array:
 def _cpu_matmul_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     (a, b), (a_dot, b_dot) = primals, tangents
     terms = [] if isinstance(a_dot, SymbolicZero) else [a_dot @ b]
-    # The gradient of b is aᵀg, and XLA's fast CPU kernels refuse a transposed left side. Written like this, it
-    # transposes a copy of the narrower of a and g, and the barriers stop XLA from folding that copy away.
     if not isinstance(b_dot, SymbolicZero):
-        if b.shape[-2] <= b.shape[-1]:
-            terms.append(lax.optimization_barrier(a.mT).mT @ b_dot)
-        else:
-            terms.append(lax.optimization_barrier(lax.optimization_barrier(b_dot.mT) @ a.mT).mT)
+        terms.append(times_tangent(a, b_dot))
     return a @ b, sum(terms[1:], terms[0])
+
+
+def times_tangent(a: Array, b_dot: Array) -> Array:
+    """`a @ b_dot`, whose gradient is aᵀg. XLA's fast CPU kernels refuse a transposed left side.
+
+    Written like this, the gradient transposes a copy of the narrower of a and g, which the barriers keep.
+    """
+    if b_dot.shape[-2] <= b_dot.shape[-1]:
+        return lax.optimization_barrier(a.mT).mT @ b_dot
+    return lax.optimization_barrier(lax.optimization_barrier(b_dot.mT) @ a.mT).mT

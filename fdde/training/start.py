@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 import jax
+import numpy as np
 
 from fdde import model_file
 from fdde.config import Config, Quality
@@ -16,8 +17,9 @@ from fdde.data.nyu import training_view
 from fdde.errors import FddeError
 from fdde.fdc.combination import Combination
 from fdde.model import Model, ModelConfig
-from fdde.networks.depth_network import check_variables, random_variables, with_trunk_weights
+from fdde.networks.depth_network import check_variables, random_variables, with_head_statistics, with_trunk_weights
 from fdde.networks.trunks import trunk_named
+from fdde.photo_shapes import resized, working_shape
 
 _USUAL_FOCAL = 0.936  # in units of sqrt(height * width): 63 degrees across a 4:3 photo
 _ASPECT_SLACK = 1.1  # a photo is squashed by this much before it is covered with several crops instead
@@ -30,6 +32,10 @@ def starting_model(config: Config, samples: Sequence[Example], typical_depth: fl
     focal = _camera_focal(samples)
     if config.start_from is None:
         model = _new_model(config, focal or _USUAL_FOCAL, aspect_range, typical_depth)
+        shape = working_shape(config.network, data_aspect(config, samples))
+        images = np.stack([resized(training_view(example, config.nyu_view).image, shape) for example in samples])
+        variables = jax.device_get(with_head_statistics(model.variables, config.network, images))
+        model = dataclasses.replace(model, variables=variables)
     else:
         model = model_file.read(None if config.start_from == "shipped" else config.start_from)
         ends = *aspect_range, *model.config.aspect_range

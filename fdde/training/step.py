@@ -82,9 +82,23 @@ def train_step(state: State, batch: Batch, step: int, recipe: Recipe) -> tuple[S
 
 
 def _optimiser(phase: Phase) -> optax.GradientTransformation:
+    """Gives a direction whose elements are about as large for every weight. `train_step` applies the rate."""
+
+    def labels(weights: Weights) -> dict[str, str]:
+        return {
+            name: phase.head_optimiser if part_of(name) == "head" and min((1, *each.shape)[-2:]) > 4 else "adam"
+            for name, each in weights.items()
+        }
+
+    def as_matrix(kernel: Array) -> optax.contrib.MuonDimensionNumbers:
+        return optax.contrib.MuonDimensionNumbers(tuple(range(kernel.ndim - 1)), kernel.ndim - 1)
+
+    muon = optax.contrib.muon(
+        -1.0, beta=0.9, consistent_rms=0.2, muon_weight_dimension_numbers=partial(jax.tree.map, as_matrix)
+    )
     return optax.chain(
         optax.clip_by_global_norm(_MAX_GRADIENT_NORM),
-        optax.scale_by_adam(),
+        optax.partition({"adam": optax.scale_by_adam(), "muon": muon}, labels),
         optax.add_decayed_weights(phase.weight_decay, lambda tree: {name: "kernel" in name for name in tree}),
     )
 

@@ -1,0 +1,42 @@
+"""The inputs that both sides share. They are made from scikit-image's sample photos."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from skimage import data
+
+Run = Callable[[], object]
+
+DEN_BATCH = 8
+# Of every 25 photos, one is a phone's 12 megapixels.
+MIXED_SIZES = [
+    (640, 480),
+    (480, 640),
+    (800, 600),
+    (1024, 683),
+    (1280, 720),
+    (960, 1280),
+    (1080, 1080),
+    (1920, 1080),
+] * 3
+MIXED_SIZES += [(4032, 3024)]
+
+
+def photo(size: tuple[int, int] = (640, 480), index: int = 0) -> np.ndarray:
+    source = (lambda: data.stereo_motorcycle()[0], data.astronaut, data.coffee, data.chelsea)[index % 4]()
+    return np.asarray(Image.fromarray(source).resize(size, Image.Resampling.BICUBIC))
+
+
+def write_photos(folder: Path, sizes: list[tuple[int, int]], count: int) -> Path:
+    folder.mkdir()
+    for index in range(count):
+        Image.fromarray(photo(sizes[index % len(sizes)], index)).save(folder / f"{index}.jpg", quality=90)
+    return folder
+
+
+def den_batch() -> tuple[np.ndarray, np.ndarray]:
+    """uint8 images, and depths on DEN's grid."""
+    images = np.stack([photo((224, 224), index) for index in range(DEN_BATCH)])
+    return images, np.random.default_rng(0).uniform(1, 8, (DEN_BATCH, 25, 32)).astype(np.float32)
