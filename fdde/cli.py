@@ -7,6 +7,8 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 from typing import NoReturn
 
@@ -38,11 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if argv and argv[0] == name:
             command = importlib.import_module(f"fdde.commands.{name}")
             command.add_arguments(subparser)
-    args, unknown = parser.parse_known_args(argv)
-    if hasattr(args, "config_flags"):
-        args.config_flags = unknown
-    elif unknown:
-        parser.error(f"unrecognised arguments: {' '.join(unknown)}")
+            if subparser.get_default("config_flags") is not None:
+                _accept_config_flags(subparser, argv)
+    args = parser.parse_args(argv)
 
     log, handler = logging.getLogger("fdde"), _AboveProgress()
     level, propagate = log.level, log.propagate
@@ -61,6 +61,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.removeHandler(handler)
         log.setLevel(level)
         log.propagate = propagate
+
+
+def _accept_config_flags(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
+    """Collect every other flag with its value, wherever it stands, for the config to judge."""
+    for flag in {word.partition("=")[0] for word in argv if word.startswith("--") and word != "--"}:
+        with suppress(argparse.ArgumentError):  # one of the command's own
+            parser.add_argument(
+                flag, dest="config_flags", action="append", type=partial(_pair, flag[2:]), help=argparse.SUPPRESS
+            )
+
+
+def _pair(name: str, value: str) -> tuple[str, str]:
+    return name, value
 
 
 def run_program(argv: Sequence[str] | None = None) -> NoReturn:

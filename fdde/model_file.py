@@ -1,6 +1,7 @@
 """A model on disk: one safetensors file with its config and a format version inside."""
 
 import hashlib
+import logging
 import os
 import re
 from dataclasses import dataclass
@@ -100,7 +101,8 @@ def _locate(source: Source) -> Path:
         return path
     # A mistyped path such as runs/dem must not be sent to the hub, where anyone may own that name.
     names_repository = isinstance(source, str) and not path.parent.exists() and path.suffix != ".safetensors"
-    if names_repository and (match := re.fullmatch(r"(\w[\w.-]*/\w[\w.-]*)(?:@([\w./-]+))?", str(source))):
+    if names_repository and (match := re.fullmatch(r"(?!runs/)(\w[\w.-]*/\w[\w.-]*)(?:@([\w./-]+))?", str(source))):
+        logging.getLogger(__name__).info("there is no such file, so %s is read from huggingface.co", source)
         try:
             return HubFile(match[1], match[2] or "main").fetch()
         except FddeError as error:

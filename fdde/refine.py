@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float32, Int32, UInt8
 
+from fdde.errors import FddeError
 from fdde.photo_shapes import resized
 
 SUPERPIXEL_COUNTS = (40, 80, 160, 320)
@@ -25,6 +26,11 @@ def segment(
     photo: UInt8[np.ndarray, "height width 3"], *, pixels: int = _SEGMENTED_PIXELS, iterations: int = _ITERATIONS
 ) -> list[Labels]:
     """LSC superpixels for each count, on a grid of about `pixels` pixels."""
+    if not hasattr(getattr(cv2, "ximgproc", None), "createSuperpixelLSC"):
+        raise FddeError(
+            "another opencv-python package has replaced the one with LSC. Uninstall it and run "
+            "`pip install --force-reinstall opencv-contrib-python-headless`, or leave out REF with --no-refine"
+        )
     # OpenCV divides by zero, killing the process, if a side is under two superpixels. Thin photos are stretched.
     limit = SUPERPIXEL_COUNTS[0] / 5
     aspect = min(max(photo.shape[1] / photo.shape[0], 1 / limit), limit)

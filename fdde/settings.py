@@ -37,18 +37,12 @@ def with_steps(config: Config, steps: int) -> Config:
     return dataclasses.replace(config, phases=tuple(dataclasses.replace(each, steps=steps) for each in config.phases))
 
 
-def with_flags(config: Config, flags: Sequence[str]) -> Config:
-    """Apply flags such as `--batch-size 8`, `--loss.name=euclidean` and `--phases.1.train '["head"]'`."""
-    fields, words = as_fields(config), iter(flags)
-    for word in words:
-        if not word.startswith("--"):
-            raise FddeError(f"unexpected argument {word!r}; config fields are given as --name value")
-        flag, equals, text = word[2:].partition("=")
+def with_flags(config: Config, flags: Sequence[tuple[str, str]]) -> Config:
+    """Set fields from text, such as ("batch-size", "8") or ("phases.1.train", '["head"]')."""
+    fields = as_fields(config)
+    for flag, text in flags:
         parent, key = _find(fields, flag)
-        value = text if equals else next(words, None)
-        if value is None or (not equals and value.startswith("--")):
-            raise FddeError(f"--{flag} needs a value")
-        parent[key] = _parsed(flag, value, parent[key])
+        parent[key] = _parsed(flag, text, parent[key])
     return _convert(fields)
 
 

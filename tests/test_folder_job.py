@@ -148,6 +148,15 @@ def test_an_interrupted_folder_resumes(model):
     assert model.calls == [10, 20, 30, 40]
 
 
+def test_a_result_that_was_edited_is_replaced_only_on_request(model):
+    photo("in/a.png")
+    predict_files("in", OUT, model)
+    Path("out/a.png").write_text("edited")
+    assert predict_files("in", OUT, model).failed
+    assert Path("out/a.png").read_text() == "edited"
+    assert predict_files("in", OUT, model, overwrite=True).written
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -162,7 +171,6 @@ def test_an_interrupted_folder_resumes(model):
         lambda model: os.utime("in/a.png", (1, 1)),
         lambda model: Path("in/camera.json").write_text('{"fx": 70}') and None,
         lambda model: Path("out/a.png").unlink(),
-        lambda model: os.truncate("out/a.preview.jpg", 10),
     ],
 )
 def test_any_change_makes_the_result_again(model, change):

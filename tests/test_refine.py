@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.optimize import brentq
 from skimage.data import astronaut
 
+from fdde.errors import FddeError
 from fdde.refine import SUPERPIXEL_COUNTS, refine, segment
 
 
@@ -63,3 +64,9 @@ def test_no_shape_or_blank_photo_kills_the_process(height, width, contrast):
     refined = refine(depth, segment(rng.integers(contrast + 1, size=(height, width, 3), dtype=np.uint8)))
     assert refined.shape == depth.shape
     assert 0.999 * depth.min() <= refined.min() <= refined.max() <= 1.001 * depth.max()
+
+
+def test_an_opencv_without_lsc_is_named(monkeypatch):
+    monkeypatch.delattr(cv2, "ximgproc")
+    with pytest.raises(FddeError, match="force-reinstall"):
+        segment(astronaut())

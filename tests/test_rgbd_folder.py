@@ -123,3 +123,9 @@ def test_real_nyu_has_the_official_counts(shared_data):
     for split, counts in (("train", (795, 249)), ("test", (654, 215))):
         frames = open_frames(str(shared_data / "nyu"), split)
         assert (len(frames), len({frame.scene for frame in frames})) == counts
+
+
+def test_a_divided_data_set_below_the_root_keeps_its_test_frames_out(tmp_path):
+    for scene in ("mine", "nyu/train/a", "nyu/test/b"):
+        write_pair(tmp_path / scene, "1")
+    assert names(tmp_path, "train") == ["mine/1", "nyu/train/a/1"]

@@ -66,3 +66,9 @@ def test_spread_subset_never_repeats_a_frame(count, limit):
     subset = spread_subset(range(count), limit)
     assert subset == sorted(set(subset))
     assert len(subset) == min(count, limit)
+
+
+def test_two_rooms_may_both_be_trained_on():
+    frames = [Frame(f"{room}/{index}", room, None) for room in "ab" for index in range(10)]
+    assert [frame.name for frame in hold_out(frames, 0.12, may_divide=True)[1]] == ["a/9", "b/9"]
+    assert len({frame.scene for frame in hold_out(frames, 0.12)[1]}) == 1

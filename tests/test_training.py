@@ -14,10 +14,13 @@ from PIL import Image
 import fdde
 from fdde import model_file
 from fdde.cli import main
+from fdde.config import FdcConfig, paper_candidates
+from fdde.data.example import Example, Frame
 from fdde.data.sources import open_frames
 from fdde.evaluation.metrics import error_sums, summarise
 from fdde.evaluation.scoring import evaluate
 from fdde.training import loop
+from fdde.training.fdc_fit import fit_fdc
 
 pytestmark = pytest.mark.xdist_group("training")
 
@@ -66,6 +69,31 @@ def test_a_changed_config_is_refused(smoke_run, flags, message, capsys):
     assert message in capsys.readouterr().err
 
 
+def test_other_depth_under_the_same_names_is_refused(smoke_run, monkeypatch, capsys):
+    monkeypatch.setattr("fdde.data.sources.synthetic._FOCAL_PX", 60.0)
+    assert train(smoke_run) == 1
+    assert "holds a run with data = " in capsys.readouterr().err
+
+
+def test_a_run_that_saved_nothing_gives_way(smoke_run, tmp_path, monkeypatch, capsys):
+    def too_large(*_):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+
+    monkeypatch.setattr(loop, "train_step", too_large)
+    for micro_batches in (1, 2):
+        assert train(tmp_path, "--micro-batches", micro_batches) == 1
+        assert "does not fit" in capsys.readouterr().err
+
+
+def test_the_papers_biases_hold_at_any_focal_length(tiny_model):
+    image = open_frames("synthetic", "train")[0].read().image
+    truth = fdde.predict(image, tiny_model, focal_px=100, refine=False).depth + 1
+    frames = [Frame(str(n), str(n), lambda: Example(image, truth, 100)) for n in range(8)]
+    fitted = fit_fdc(tiny_model, frames, FdcConfig(best=paper_candidates(2), estimator="paper"), "full")
+    assert fitted.combinations["balanced"].estimator == "paper"
+    assert np.abs(fdde.predict(image, fitted, focal_px=100, refine=False).depth - truth).mean() < 0.03
+
+
 def test_a_folder_in_use_or_of_other_files_is_refused(smoke_run, tmp_path, capsys):
     with filelock.FileLock(smoke_run / ".lock"):
         assert train(smoke_run) == 1
@@ -94,7 +122,7 @@ def test_the_papers_recipe_runs_from_prepared_tfds(tmp_path):
     assert main(["train", "--config", "den", "--data", data, "--workdir", str(tmp_path / "run"), *flags.split()]) == 0
     scores = json.loads((tmp_path / "run/test_scores.json").read_text())
     assert (scores["protocol"], scores["images"]) == ("paper", 3)
-    assert fdde.load(tmp_path / "run").combinations["best"].weights.shape == (18, 72, 49, 2)
+    assert fdde.load(tmp_path / "run").combinations["best"].weights.shape == (18, 8)  # too few images for the paper's
 
 
 def test_finetuning_on_one_scene_of_far_depth_with_holes(tiny_model, tiny_model_file, tmp_path, capsys):
@@ -107,7 +135,7 @@ def test_finetuning_on_one_scene_of_far_depth_with_holes(tiny_model, tiny_model_
         depth = 8 * example.depth[::2, ::2]
         depth[0], depth[1], depth[2] = 0, np.nan, np.inf
         Image.fromarray(example.image).save(data / f"rgb/{index}.png")
-        np.save(data / f"depth/{index}.npy", depth if index != 3 else np.zeros_like(depth))
+        np.save(data / f"depth/{index}.npy", depth if index not in (3, 11) else np.zeros_like(depth))
     flags = ["--steps", "60", "--phases.0.learning-rate", "0.01", "--phases.0.views", "[{}]"]
     assert main(["finetune", str(data), "--workdir", str(run), "--model", str(tiny_model_file), *flags]) == 0
     assert "found 12 frames of 1 scene" in capsys.readouterr().err

@@ -5,6 +5,7 @@ import dataclasses
 import logging
 
 from fdde.commands.options import add_config_options, configured, print_config
+from fdde.errors import FddeError
 from fdde.presets import finetune
 
 
@@ -18,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from fdde.config import Config
     from fdde.data.survey import check_every_frame
+    from fdde.model_file import read
     from fdde.training.run import frames_of, train
 
     def config_for(frames: int) -> Config:
@@ -28,6 +30,10 @@ def run(args: argparse.Namespace) -> int:
     config = config_for(len(frames))
     if args.print_config:
         return print_config(config)
+    if args.model != "shipped" and not read(args.model).config.network.adapter_rank:
+        raise FddeError(
+            f"{args.model} has no adapters to tune; go on from it with fdde train --start-from {args.model}"
+        )
     log = logging.getLogger(__name__)
     log.info("found %s", check_every_frame(frames))
     train(config)

@@ -14,11 +14,12 @@ def place_of(frame: Frame) -> str:
     return re.sub(r"(?<=_\d{4})[a-z]$", "", frame.scene)
 
 
-def hold_out(frames: Sequence[Frame], share: float) -> tuple[list[Frame], list[Frame]]:
+def hold_out(frames: Sequence[Frame], share: float, *, may_divide: bool = False) -> tuple[list[Frame], list[Frame]]:
     """Training and validation frames, each in the given order and neither empty.
 
     Validation takes whole scenes that add up to about `share` of the frames. Of a single scene it takes the last
-    frames, because neighbouring frames of a recording are near copies.
+    frames, because neighbouring frames of a recording are near copies. `may_divide` allows that for every scene, where
+    whole ones would cost a third of the frames.
     """
     if not 0 < share < 1:
         raise FddeError(f"The share of frames to hold out must be above 0 and below 1, not {share}.")
@@ -26,11 +27,21 @@ def hold_out(frames: Sequence[Frame], share: float) -> tuple[list[Frame], list[F
         raise FddeError(f"Training needs at least 2 frames, to hold one out for validation; found {len(frames)}.")
     wanted = share * len(frames)
     sizes = Counter(map(place_of, frames))
-    if len(sizes) == 1:
-        count = min(max(round(wanted), 1), len(frames) - 1)
-        return list(frames[:-count]), list(frames[-count:])
     held = _choose_scenes(sizes, wanted)
+    costs_too_much = sum(sizes[scene] for scene in held) >= max(len(frames) / 3, 2 * wanted)
+    if len(sizes) == 1 or (may_divide and costs_too_much and max(sizes.values()) > 1):
+        return _hold_out_ends(frames, sizes, share)
     return [f for f in frames if place_of(f) not in held], [f for f in frames if place_of(f) in held]
+
+
+def _hold_out_ends(frames: Sequence[Frame], sizes: Counter[str], share: float) -> tuple[list[Frame], list[Frame]]:
+    to_keep = {scene: max(size - max(round(share * size), 1), 1) for scene, size in sizes.items()}
+    training: list[Frame] = []
+    validation: list[Frame] = []
+    for frame in frames:
+        to_keep[place_of(frame)] -= 1
+        (training if to_keep[place_of(frame)] >= 0 else validation).append(frame)
+    return training, validation
 
 
 def _choose_scenes(sizes: Counter[str], wanted: float) -> set[str]:

@@ -10,12 +10,14 @@ from jaxtyping import Float, Float64
 
 from fdde.config import Protocol
 from fdde.data import nyu
-from fdde.data.example import Example
+from fdde.data.example import Example, Frame
+from fdde.data.splits import spread_subset
 from fdde.errors import FddeError
 from fdde.files.atomic import atomic_path
 from fdde.photo_shapes import resized, resized_truth
 
 _NEAREST_M, _EIGEN_FARTHEST_M = 0.001, 10.0
+_PROTOCOL_SAMPLE = 32
 _EVERYTHING = np.s_[:, :]
 
 ErrorSums = Float64[np.ndarray, "8"]  # over one image's pixels: their count, then the seven terms of `Scores`
@@ -41,8 +43,9 @@ class Scores:
         )
 
 
-def usual_protocol(example: Example) -> Protocol:
-    return "paper" if nyu.is_nyu(example) else "full"
+def usual_protocol(frames: Sequence[Frame]) -> Protocol:
+    """`paper` for NYU's frames, and `full` for others or a mixture."""
+    return "paper" if all(nyu.is_nyu(frame.read()) for frame in spread_subset(frames, _PROTOCOL_SAMPLE)) else "full"
 
 
 def seen_part(example: Example, protocol: Protocol) -> Example:

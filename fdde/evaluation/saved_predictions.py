@@ -22,7 +22,7 @@ _MOST_SQUASHED = 1.5  # a square map of a 4:3 photo is within this, and one turn
 
 def evaluate_predictions(folder: Path, frames: Sequence[Frame], protocol: Protocol | None = None) -> Scores:
     """Of millimetre PNGs or metre .npy files, one for each frame. Each shows the whole frame, or the paper's crop."""
-    protocol = protocol or usual_protocol(frames[0].read())
+    protocol = protocol or usual_protocol(frames)
     pairs = list(zip(frames, _match(folder, frames), strict=True))
     sums = read_in_threads(lambda pair: _error_sums(*pair, protocol), pairs)
     return summarise(list(progress(sums, "scoring", total=len(pairs))), protocol)

@@ -27,7 +27,7 @@ def evaluate(
     refine: bool = True,
 ) -> Scores:
     """Scores what `predict` returns. With no protocol, NYU frames get `paper` and other data gets `full`."""
-    protocol = protocol or usual_protocol(frames[0].read())
+    protocol = protocol or usual_protocol(frames)
     mine = range(jax.process_index(), len(frames), jax.process_count())
     pairs = predictions(model, [frames[index] for index in mine], protocol, quality, refine=refine)
     sums = np.zeros((len(frames), 8))

@@ -126,8 +126,10 @@ class _Job:
         if all(self.record.is_current(path, key) for path in outputs.values()):
             self.report.reused[task.source] = list(outputs.values())
             return None
-        for path in outputs.values():
-            if os.path.lexists(path) and not self.record.source_of(path) and not self.overwrite:
+        for name, path in outputs.items():
+            # A video's folder of frames stays ours when frames have been taken out of it.
+            is_ours = self.record.is_result(path) or (name == "frames" and self.record.source_of(path))
+            if os.path.lexists(path) and not is_ours and not self.overwrite:
                 raise FddeError(f"{path} exists and is not an earlier result; use another folder, or --overwrite")
         return _Work(task, outputs, anchors, key)
 

@@ -23,7 +23,7 @@ class Features(NamedTuple):
 
 def plain_head(initial_depth: float) -> nn.Dense:
     bias = nn.initializers.constant(initial_depth)
-    return nn.Dense(_OUTPUTS, kernel_init=nn.initializers.normal(1e-3), bias_init=bias, name="head")
+    return nn.Dense(_OUTPUTS, kernel_init=nn.initializers.normal(0.01), bias_init=bias, name="head")
 
 
 class SidePaths(nn.Module):

@@ -1,6 +1,7 @@
 """The last step of training: fitting each quality's combination on held-out frames."""
 
 import dataclasses
+import logging
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import get_args
@@ -23,6 +24,10 @@ from fdde.inference import working_photo
 from fdde.model import Model
 from fdde.progress import progress
 
+log = logging.getLogger(__name__)
+
+_PAPER_IMAGES_PER_CANDIDATE = 4  # with fewer, its fit is worse than the plain mean, at times by metres
+
 
 def fit_fdc(model: Model, frames: Sequence[Frame], config: FdcConfig, protocol: Protocol) -> Model:
     qualities = {quality: config.candidates(quality) for quality in get_args(Quality)}
@@ -39,20 +44,30 @@ def fit_fdc(model: Model, frames: Sequence[Frame], config: FdcConfig, protocol: 
     combinations = {}
     for quality, candidates in qualities.items():
         indices = [every.index(candidate) for candidate in candidates]
-        combinations[quality] = fit([each.of(indices) for each in observations], candidates, config.estimator)
+        estimator, needed = config.estimator, _PAPER_IMAGES_PER_CANDIDATE * len(candidates)
+        if estimator == "paper" and len(candidates) > 1 and len(observations) < needed:
+            log.warning(
+                "the paper's estimator needs %d held-out images, so %s gets the regularised one", needed, quality
+            )
+            estimator = "regularised"
+        combinations[quality] = fit([each.of(indices) for each in observations], candidates, estimator)
     return dataclasses.replace(model, combinations=combinations)
 
 
 def candidate_outputs(
     model: Model, frames: Sequence[Frame], candidates: tuple[Candidate, ...], protocol: Protocol
 ) -> Iterator[tuple[Example, Float[Array, "candidates outputs rows columns"]]]:
-    """The part of each frame that the protocol shows, and its candidates in true metres, as `predict` makes them."""
+    """The part of each frame that the protocol shows, and its candidates as `predict` makes them.
+
+    Both are at the canonical focal length, where the combination is applied. A bias fitted in true metres would be off.
+    """
     model = jax.device_put(model.folded())
     for example in read_in_threads(lambda frame: seen_part(frame.read(), protocol), frames):
-        yield example, _candidates(model, *working_photo(example.image, camera_of(example, model), model), candidates)
+        image, focal_px = working_photo(example.image, camera_of(example, model), model)
+        depth = example.depth / model.config.focal_scale(focal_px, image.shape[:2])
+        yield dataclasses.replace(example, depth=depth), _candidates(model, image, candidates)
 
 
 @partial(jax.jit, static_argnames="candidates")
-def _candidates(model: Model, image: Array, focal_px: float, candidates: tuple[Candidate, ...]) -> Array:
-    outputs = predict_candidates(model.network, image[None], candidates, grid_for(image.shape[:2]))[:, 0]
-    return outputs.at[:, 0].multiply(model.config.focal_scale(focal_px, image.shape[:2]))
+def _candidates(model: Model, image: Array, candidates: tuple[Candidate, ...]) -> Array:
+    return predict_candidates(model.network, image[None], candidates, grid_for(image.shape[:2]))[:, 0]

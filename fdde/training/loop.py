@@ -56,7 +56,7 @@ class Loop:
             if done > steps.start:
                 state = self.checkpoints.restore(like=state)
             label = f"phase {number} of {len(self.config.phases)}"
-            with _deferred_signals() as received:
+            with _deferred_signals() as received, _memory_advice():
                 state = self._run_phase(state, phase, steps, max(done, steps.start), label, received)
             model = self._model_at(state)
         return model
@@ -92,12 +92,14 @@ class Loop:
                     + (f"The checkpoint of step {kept} is kept" if kept else "There is no checkpoint yet")
                 )
             self.monitor.record_step(done, metrics, waited_s=waited_s, last=last)
-            if done % config.validate_every == 0 or last:
-                self.monitor.validate(done, self._model_at(state))
-            stopping = any_process(bool(received()))
-            if done % config.checkpoint_every == 0 or last or stopping:
+            due = done % config.checkpoint_every == 0 or last
+            if due:
                 self.checkpoints.save(done, state)
-            if stopping:
+            if (done % config.validate_every == 0 or last) and not any_process(bool(received())):
+                self.monitor.validate(done, self._model_at(state))
+            if any_process(bool(received())):
+                if not due:
+                    self.checkpoints.save(done, state)
                 raise Interrupted(f"saved step {done}; run the same command to go on", received() or signal.SIGTERM)
         return state
 
@@ -123,6 +125,18 @@ def _on_every_device(state: State) -> State:
 
 
 @contextmanager
+def _memory_advice() -> Iterator[None]:
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        raise FddeError(
+            "a step does not fit in the device's memory; divide it with --micro-batches 2 or more"
+        ) from error
+
+
+@contextmanager
 def _deferred_signals() -> Iterator[Callable[[], int]]:
     """Hold back SIGTERM and Ctrl-C until a step has been saved. A second Ctrl-C stops at once."""
     received: list[int] = []
@@ -139,5 +153,5 @@ def _deferred_signals() -> Iterator[Callable[[], int]]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler or signal.SIG_DFL)
-    if received:  # during the phase's last save
-        raise Interrupted("saved the phase; run the same command to go on", received[0])
+    if any_process(bool(received)):  # just after the phase's last step
+        raise Interrupted("saved the phase; run the same command to go on", received[0] if received else signal.SIGTERM)

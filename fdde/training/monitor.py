@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from tensorboardX import SummaryWriter
 
-from fdde.config import Config
+from fdde.config import Config, Protocol
 from fdde.data.example import Frame
 from fdde.data.splits import spread_subset
 from fdde.devices import is_first_process
-from fdde.evaluation.metrics import Scores, usual_protocol
+from fdde.evaluation.metrics import Scores
 from fdde.evaluation.scoring import evaluate, predictions
 from fdde.files.preview import colourise, depth_range
 from fdde.model import Model
@@ -26,8 +26,8 @@ _SAMPLES, _SAMPLE_SHAPE = 4, (180, 240)
 
 
 class Monitor:
-    def __init__(self, config: Config, validation: Sequence[Frame], first_step: int) -> None:
-        self._batch_size = config.batch_size
+    def __init__(self, config: Config, validation: Sequence[Frame], protocol: Protocol, first_step: int) -> None:
+        self._batch_size, self._protocol = config.batch_size, protocol
         self._validation = spread_subset(validation, config.validation_images)
         # purge_step hides what a killed run wrote after its last checkpoint.
         self._writer = SummaryWriter(
@@ -52,7 +52,7 @@ class Monitor:
 
     def validate(self, step: int, model: Model) -> None:
         started, model = time.perf_counter(), model.folded()
-        scores = evaluate(model, self._validation, quality="fast")
+        scores = evaluate(model, self._validation, self._protocol, "fast")
         self.record_scores(step, "validation", scores)
         if is_first_process():
             self._writer.add_image("photo, truth, prediction", self._samples(model), step, dataformats="HWC")
@@ -71,7 +71,7 @@ class Monitor:
     def _samples(self, model: Model) -> np.ndarray:
         frames = spread_subset(self._validation, _SAMPLES)
         rows = []
-        for example, result in predictions(model, frames, usual_protocol(frames[0].read()), "fast", refine=False):
+        for example, result in predictions(model, frames, self._protocol, "fast", refine=False):
             limits = depth_range(example.depth)
             maps = [colourise(resized_truth(depth, _SAMPLE_SHAPE), *limits) for depth in (example.depth, result.depth)]
             rows.append(np.hstack([resized(example.image, _SAMPLE_SHAPE), *maps]))

@@ -42,22 +42,21 @@ def train(config: Config) -> Model:
             f"times the {config.micro_batches} micro-batches"
         )
     frames = frames_of(config, "train")
-    training, validation = (
-        spread_subset(part, config.max_images) for part in hold_out(frames, config.validation_share)
-    )
+    training, validation = _divide(frames, config)
     found = survey(training)
     devices = f"{jax.device_count()} {jax.default_backend()} device{'s' * (jax.device_count() > 1)}"
     log.info("training on %s: %s; %d frames held out", devices, found, len(validation))
     samples = [frame.read() for frame in spread_subset(training, _SAMPLES)]
-    protocol, folder = usual_protocol(samples[0]), Path(config.workdir)
+    protocol = usual_protocol(validation)
+    folder = Path(config.workdir)
     total_steps = sum(phase.steps for phase in config.phases)
     # Before the folder is claimed, so that a mistake in the weights leaves nothing to clean up.
     finished = any_process((folder / model_file.FILENAME).exists())
     start = None if finished else starting_model(config, samples, found.median)
 
     with (
-        open_run(config, frames) as checkpoints,
-        closing(Monitor(config, validation, total_steps if finished else checkpoints.latest_step)) as monitor,
+        open_run(config, frames, samples) as checkpoints,
+        closing(Monitor(config, validation, protocol, total_steps if finished else checkpoints.latest_step)) as monitor,
     ):
         if start is None:
             log.info("%s is already trained to step %d and fitted", folder, total_steps)
@@ -75,11 +74,27 @@ def train(config: Config) -> Model:
         model = model_file.load(folder)
         if config.test_quality and has_test_split(config.data) and not any_process((folder / TEST_SCORES).exists()):
             test = spread_subset(frames_of(config, "test"), config.max_images)
-            scores = evaluate(model, test, protocol, config.test_quality)
+            scores = evaluate(model, test, quality=config.test_quality)
             monitor.record_scores(total_steps, "test", scores)
             if is_first_process():
                 write_scores(folder / TEST_SCORES, scores)
     return model
+
+
+def _divide(frames: list[Frame], config: Config) -> tuple[list[Frame], list[Frame]]:
+    def divided(usable: list[Frame]) -> tuple[list[Frame], list[Frame]]:
+        # Whoever tunes a model on two rooms wants it to learn both.
+        training, validation = hold_out(usable, config.validation_share, may_divide=config.start_from is not None)
+        return spread_subset(training, config.max_images), spread_subset(validation, config.max_images)
+
+    def has_depth(frame: Frame) -> bool:
+        return bool(frame.read().depth.any())
+
+    training, validation = divided(frames)
+    if any(map(has_depth, spread_subset(validation, min(config.validation_images, config.fdc.max_images)))):
+        return training, validation
+    survey(frames)  # names the cause if no frame has any
+    return divided(list(filter(has_depth, frames)))
 
 
 def frames_of(config: Config, split: Split) -> list[Frame]:

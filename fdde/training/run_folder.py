@@ -13,7 +13,7 @@ import orbax.checkpoint as ocp
 from flax.traverse_util import flatten_dict
 
 from fdde.config import Config
-from fdde.data.example import Frame
+from fdde.data.example import Example, Frame
 from fdde.devices import any_process, is_first_process
 from fdde.errors import FddeError
 from fdde.files.atomic import atomic_path
@@ -58,35 +58,44 @@ class Checkpoints:
 
 
 @contextmanager
-def open_run(config: Config, frames: Sequence[Frame]) -> Iterator[Checkpoints]:
+def open_run(config: Config, frames: Sequence[Frame], samples: Sequence[Example]) -> Iterator[Checkpoints]:
     """Claim the folder for this config and these frames, or refuse it if it holds anything else."""
     folder = Path(config.workdir)
-    names = "\n".join(frame.name for frame in frames).encode(errors="surrogatepass")
+    digest = hashlib.sha256("\n".join(frame.name for frame in frames).encode(errors="surrogatepass"))
+    for example in samples:  # two recordings often have the same names, and a unit or a camera may have been corrected
+        digest.update(example.depth.tobytes() + f"{example.focal_px or 0:.2f}".encode())
     record = {
         "format_version": FORMAT_VERSION,
-        "frames": f"{len(frames)} frames, {hashlib.sha256(names).hexdigest()[:12]}",
+        "frames": f"{len(frames)} frames, {digest.hexdigest()[:12]}",
         "config": msgspec.json.decode(msgspec.json.encode(config)),
     }
     with ExitStack() as stack:
         folder.mkdir(parents=True, exist_ok=True)
-        _check_same_run(folder, record)
+        is_unused = _is_unused(folder)
+        if not is_unused:
+            _check_same_run(folder, record)
         if is_first_process():
             try:
                 stack.enter_context(filelock.FileLock(folder / _LOCK, blocking=False))
             except filelock.Timeout as error:
                 raise FddeError(f"another process is training in {folder}") from error
-            if not (folder / _RECORD).exists():
+            if is_unused:
                 with atomic_path(folder / _RECORD) as temporary:
                     temporary.write_text(json.dumps(record, indent=2))
         any_process(True)  # the others must not create anything until the folder is claimed
         yield stack.enter_context(closing(Checkpoints(folder / "checkpoints")))
 
 
+def _is_unused(folder: Path) -> bool:
+    """Empty, or left by a run that failed before it saved anything, which the next try may well want to change."""
+    names = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
+    has_checkpoint = any(path.name.isdigit() for path in folder.glob("checkpoints/*"))
+    return not names or (_RECORD in names and names <= {_RECORD, "checkpoints", "tensorboard"} and not has_checkpoint)
+
+
 def _check_same_run(folder: Path, record: dict[str, Any]) -> None:
     if not (folder / _RECORD).exists():
-        if any(not path.name.startswith(".") for path in folder.iterdir()) and not (folder / _RECORD).exists():
-            raise FddeError(f"{folder} holds other files; choose an empty or new --workdir")
-        return
+        raise FddeError(f"{folder} holds other files; choose an empty or new --workdir")
     try:
         saved = json.loads((folder / _RECORD).read_bytes())
         if saved["format_version"] > FORMAT_VERSION:

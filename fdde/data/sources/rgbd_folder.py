@@ -25,7 +25,11 @@ def open_frames(data: str, request: Request) -> list[Frame]:
     root = split_folders(Path(data)).get(request.split, Path(data)).absolute()
     pairs = PairReaders(request.depth_units_per_metre)
     frames = []
+    other_split: set[Path] = set()  # a divided data set may lie anywhere below the root
     for folder in walk(root):
+        other_split |= {path for split, path in split_folders(folder).items() if split != request.split}
+        if not other_split.isdisjoint((folder, *folder.parents)):
+            continue
         scene = folder.relative_to(root)
         for photo, depth in _pairs_in(folder):
             frames.append(Frame((scene / photo.stem).as_posix(), scene.as_posix(), pairs.reader(photo, depth)))
