@@ -1,13 +1,16 @@
 """Cropping, resizing and pasting as matrix products, so that offsets can be traced and any runtime can run them."""
 
+from functools import partial
+
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array, jit, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
 Shape = tuple[int, int]  # height, width
 
 
+@partial(jit, static_argnames=("size", "source"))
 def sampling_matrix(size: int, source: int, start: ArrayLike = 0.0, extent: ArrayLike | None = None) -> Array:
     """[size, source]: `size` bilinear samples of the pixels from `start` to `start + extent`, antialiased.
 

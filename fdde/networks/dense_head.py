@@ -4,7 +4,7 @@ import math
 
 import jax.numpy as jnp
 from flax import linen as nn
-from jax import Array
+from jax import Array, jit
 from jaxtyping import Float
 
 from fdde.networks.conv import Conv, FeatureMap
@@ -87,6 +87,7 @@ def _place(rows: int, columns: int) -> Float[Array, "rows columns 4"]:
     return jnp.stack(jnp.broadcast_arrays(y[:, None], x, jnp.abs(x), 3 * math.log(side / 20)), axis=-1)
 
 
+@jit
 def _doubled(x: FeatureMap) -> FeatureMap:
     """Bilinear enlargement by two."""
     for axis in (1, 2):

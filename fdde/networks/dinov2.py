@@ -1,7 +1,9 @@
 """DINOv2's vision transformer (Oquab et al. 2023), for any grid of patches."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
@@ -54,7 +56,11 @@ class DinoV2(nn.Module):
         taps = []
         for layer in range(self.layers):
             rank = self.adapter_rank if layer >= self.layers - self.adapted_layers else 0
-            x = _Block(self.heads, batch, rank, images.dtype, name=f"layer{layer}")(x)
+            block, name = _Block(self.heads, batch, rank, images.dtype, parent=None), f"layer{layer}"
+            if self.is_initializing():
+                x = block.copy(name=name)(x)
+            else:
+                x = _traced_once(block, {kind: tree[name] for kind, tree in self.variables.items() if name in tree}, x)
             if (layer + 1) % (self.layers // _TAPS) == 0:
                 tokens = norm(x).reshape(batch, -1, self.width)
                 taps.append(Tap(tokens[:, 1:].reshape(batch, rows, columns, self.width), tokens[:, 0]))
@@ -107,6 +113,12 @@ class _Block(nn.Module):
         hidden = dense("mlp_in", 4 * width, nn.LayerNorm(name="mlp_norm")(x))
         hidden *= (1 + lax.erf(hidden * 0.5**0.5)) / 2  # nn.gelu's exact form takes the much slower erfc
         return x + dense("mlp_out", width, hidden) * self.param("mlp_scale", nn.initializers.ones, (width,))
+
+
+@partial(jax.jit, static_argnums=0)
+def _traced_once(block: _Block, variables: Variables, x: _Tokens) -> Any:
+    """Tracing every layer anew would be the largest part of a command's start."""
+    return block.apply(variables, x)
 
 
 def _attend(qkv: Float[Array, "batch tokens 3 heads size"]) -> Float[Array, "batch tokens heads size"]:
