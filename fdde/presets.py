@@ -64,7 +64,7 @@ def dinov2() -> Config:
         batch_size=4,
         fdc=FdcConfig(
             balanced=(Candidate(), Candidate(mirror=True, resolution=1.4)),
-            best=(Candidate(), Candidate(mirror=True, resolution=1.4)),
+            best=(Candidate(resolution=1.4), Candidate(mirror=True, resolution=1.4)),
         ),
         test_quality=None,
         checkpoint_every=100,
