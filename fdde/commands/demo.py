@@ -36,5 +36,8 @@ def run(args: argparse.Namespace) -> int:
     with atomic_path(picture) as temporary:
         Image.fromarray(np.vstack([panels, scale_bar(panels.shape[1], *limits)])).save(temporary, quality=90)
     print(summarise([error_sums(result.depth, truth, "full")], "full"))
+    scale = np.median(result.depth[truth > 0] / truth[truth > 0])
+    rescaled = summarise([error_sums(result.depth / scale, truth, "full")], "full")
+    print(f"Its overall scale is {scale:.2f} times the truth's; with that corrected, AbsRel is {rescaled.abs_rel:.3f}")
     print(f"{picture} shows the photo, its predicted depth and its true depth")
     return 0
