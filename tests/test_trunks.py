@@ -25,7 +25,7 @@ def imported(trunk, path):
     config = NetworkConfig(trunk, side=224)
     variables = with_trunk_weights(variable_shapes(config), config, path)
     check_variables(variables, config, path)
-    return {collection: tree["trunk"] for collection, tree in variables.items()}
+    return {collection: tree["trunk"] for collection, tree in variables.items() if "trunk" in tree}
 
 
 def assert_matches_pytorch(trunk, kind, path):
