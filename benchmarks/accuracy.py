@@ -1,45 +1,36 @@
-"""The model card's checks on held-out training scenes: python benchmarks/accuracy.py --data NYU_TRAIN [PART...]"""
+"""The model card's checks on held-out scenes: python benchmarks/accuracy.py --data NYU_TRAIN --model M [PART...]
+
+The model must not have seen them, so give the `held_out.safetensors` of a run of configs/dinov2.py.
+"""
 
 import argparse
 import dataclasses
 import io
 from collections.abc import Callable
+from functools import cached_property
 
 import cv2
 import numpy as np
+from boundaries import boundary_f1
 from PIL import Image
+from scipy import ndimage
 
 import fdde
 from fdde import refine
 from fdde.allocator import keep_freed_memory
-from fdde.data.example import Example
+from fdde.commands.demo import motorcycle
+from fdde.config import Quality
+from fdde.data.example import Example, Frame
 from fdde.data.sources import open_frames
-from fdde.data.splits import hold_out, spread_subset
-from fdde.evaluation.metrics import error_sums, seen_part, summarise
+from fdde.data.splits import hold_out, place_of, spread_subset
+from fdde.evaluation.metrics import Scores, error_sums, seen_part, summarise
+from fdde.fdc.combination import Combination, doubts
+from fdde.fdc.fitting import Observation, fit, sampled_depth
 from fdde.flicker import FlickerFilter
 from fdde.presets import dinov2
+from fdde.training.fdc_fit import candidate_outputs
 
-
-def predicted(model: fdde.Model, example: Example, **options: object) -> np.ndarray:
-    return fdde.predict(example.image, model, focal_px=example.focal_px, **options).depth
-
-
-def per_image(depths: list[np.ndarray], examples: list[Example]) -> tuple[float, float]:
-    sums = [error_sums(depth, example.depth, "full") for depth, example in zip(depths, examples, strict=True)]
-    scores = summarise(sums, "full")
-    return scores.rmse, scores.abs_rel
-
-
-def ref(model: fdde.Model, examples: list[Example]) -> None:
-    """What REF gains, with its own small superpixel grid and with a full-size one."""
-    plain = [predicted(model, example, refine=False) for example in examples]
-    results = {"no REF": plain, "REF": [predicted(model, example) for example in examples]}
-    results["full-size REF"] = [
-        refine.refine(depth, refine.segment(example.image, pixels=depth.size, iterations=10))
-        for depth, example in zip(plain, examples, strict=True)
-    ]
-    for name, depths in results.items():
-        print("{}: per-image RMSE {:.5f}, AbsRel {:.5f}".format(name, *per_image(depths, examples)))
+_FOLDS = 5
 
 
 def _jpeg(image: np.ndarray) -> np.ndarray:
@@ -62,45 +53,124 @@ CHANGES = {
 CROPS = {"zoom of 1.6": np.s_[80:347, 105:456], "portrait": np.s_[:, 120:440]}
 
 
-def cameras(model: fdde.Model, examples: list[Example]) -> None:
-    """Each change's cost in AbsRel. A crop is compared with the same pixels of the whole photo's result."""
-    whole = [predicted(model, example) for example in examples]
-    print(f"unchanged: AbsRel {(baseline := per_image(whole, examples)[1]):.4f}")
-    for name, change in CHANGES.items():
-        depths = [predicted(model, dataclasses.replace(each, image=change(each.image))) for each in examples]
-        print(f"{name}: {per_image(depths, examples)[1] - baseline:+.4f}")
-    for name, region in CROPS.items():
-        crops = [Example(each.image[region], each.depth[region], each.focal_px) for each in examples]
-        depths, parts = [predicted(model, crop) for crop in crops], [depth[region] for depth in whole]
-        ratios = [np.median(depth / part) for depth, part in zip(depths, parts, strict=True)]
-        print(
-            f"{name}: {per_image(depths, crops)[1] - per_image(parts, crops)[1]:+.4f}; its depth is "
-            f"{np.mean(ratios):.3f} ± {np.std(ratios):.3f} times the whole photo's"
-        )
+def per_image(depths: list[np.ndarray], examples: list[Example]) -> Scores:
+    sums = [error_sums(depth, example.depth, "full") for depth, example in zip(depths, examples, strict=True)]
+    return summarise(sums, "full")
 
 
-def flicker(model: fdde.Model, examples: list[Example]) -> None:
-    """Still scenes under a sensor's noise: the mean change of log depth between frames, before and after the filter."""
-    rng, changes = np.random.default_rng(0), []
-    for example in examples[:: max(1, len(examples) // 4)]:
-        frames = [np.uint8(np.clip(rng.normal(example.image, 4), 0, 255)) for _ in range(10)]
-        raw, steady = [predicted(model, dataclasses.replace(example, image=frame)) for frame in frames], FlickerFilter()
-        steadied = [steady(frame, depth) for frame, depth in zip(frames, raw, strict=True)]
-        changes.append([np.abs(np.diff(np.log(depths), axis=0)).mean() for depths in (raw, steadied)])
-    print("flicker: {:.2%} unfiltered, {:.2%} filtered".format(*np.mean(changes, axis=0)))
+def pooled(depth: np.ndarray, truth: np.ndarray) -> str:
+    scores = summarise([error_sums(depth[None], truth[None], "full")], "full")
+    return f"RMSE {scores.rmse:.4f}, AbsRel {scores.abs_rel:.4f}, δ1 {scores.delta1:.1%}"
 
 
-PARTS = {part.__name__: part for part in (ref, cameras, flicker)}
+@dataclasses.dataclass(frozen=True)
+class Checks:
+    model: fdde.Model
+    frames: list[Frame]
+
+    @cached_property
+    def examples(self) -> list[Example]:
+        return [seen_part(frame.read(), "paper") for frame in self.frames]
+
+    @cached_property
+    def default_depths(self) -> list[np.ndarray]:
+        return [self._predicted(example) for example in self.examples]
+
+    def _predicted(self, example: Example, **options: object) -> np.ndarray:
+        return fdde.predict(example.image, self.model, focal_px=example.focal_px, **options).depth
+
+    def fdc(self) -> None:
+        """Each quality and its uncertainty on 1,000 pixels an image, fitted to the scenes of the other folds."""
+        qualities = {quality: each.candidates for quality, each in self.model.combinations.items()}
+        every = tuple(dict.fromkeys(candidate for candidates in qualities.values() for candidate in candidates))
+        passes = candidate_outputs(self.model, self.frames, every, "paper")
+        observed = [each.observed(place_of(frame)) for each, frame in zip(passes, self.frames, strict=True)]
+        for quality in ("fast", "balanced", "best"):
+            indices = [every.index(candidate) for candidate in qualities[quality]]
+            self._cross_validate(quality, [each.of(indices) for each in observed])
+
+    def _cross_validate(self, quality: Quality, observed: list[Observation]) -> None:
+        candidates, scenes = self.model.combinations[quality].candidates, sorted({each.scene for each in observed})
+        columns = []
+        for held in (scenes[fold::_FOLDS] for fold in range(_FOLDS)):
+            fitted = fit([each for each in observed if each.scene not in held], candidates, "regularised")
+            for each in (each for each in observed if each.scene in held):
+                depth, mean = (sampled_depth(each, combination) for combination in (fitted, Combination(candidates)))
+                share = np.asarray(doubts(each.outputs[:, None, :, None]))[0, 0] @ fitted.calibration
+                columns.append((each.truth, mean, depth, depth * share))
+        truth, mean, depth, uncertainty = np.hstack(columns)
+        print(f"{quality}: {pooled(depth, truth)}\n  plain mean: {pooled(mean, truth)}")
+        print(f"  the interval covers {np.mean(np.abs(depth - truth) <= uncertainty):.1%}")
+        for name, rank in (
+            ("least certain", uncertainty),
+            ("relatively least certain", uncertainty / depth),
+            ("farthest", depth),
+        ):
+            kept = rank < np.quantile(rank, 0.8)
+            print(f"  without the {name} fifth: {pooled(depth[kept], truth[kept])}")
+
+    def ref(self) -> None:
+        """What REF gains, with its own small superpixel grid and with a full-size one, and what edge placing does."""
+        plain = [self._predicted(example, refine=False) for example in self.examples]
+        pairs = list(zip(self.examples, plain, strict=True))
+        results = {
+            "FDC alone": plain,
+            "REF": [fdde.refine_depth(example.image, depth) for example, depth in pairs],
+            "full-size REF": [
+                refine.refine(d, refine.segment(e.image, pixels=d.size, iterations=10)) for e, d in pairs
+            ],
+            "REF and edge placing": self.default_depths,
+        }
+        for name, depths in results.items():
+            scores = per_image(depths, self.examples)
+            f1 = np.mean([boundary_f1(depth, each.depth) for depth, each in zip(depths, self.examples, strict=True)])
+            print(f"{name}: per-image RMSE {scores.rmse:.5f}, AbsRel {scores.abs_rel:.5f}, boundary F1 {f1:.3f}")
+        example = motorcycle()
+        nearest = ndimage.distance_transform_edt(example.depth == 0, return_distances=False, return_indices=True)
+        scores = (boundary_f1(self._predicted(example, refine=on), example.depth[*nearest]) for on in (False, True))
+        print("the demo's boundary F1: {:.3f} with FDC alone, {:.3f} by default".format(*scores))
+
+    def cameras(self) -> None:
+        """Each change's cost in AbsRel. A crop is compared with the same pixels of the whole photo's result."""
+        examples, whole = self.examples, self.default_depths
+        print(f"unchanged: AbsRel {(baseline := per_image(whole, examples).abs_rel):.4f}")
+        for name, change in CHANGES.items():
+            depths = [self._predicted(dataclasses.replace(each, image=change(each.image))) for each in examples]
+            print(f"{name}: {per_image(depths, examples).abs_rel - baseline:+.4f}")
+        for name, region in CROPS.items():
+            crops = [Example(each.image[region], each.depth[region], each.focal_px) for each in examples]
+            depths, parts = [self._predicted(crop) for crop in crops], [depth[region] for depth in whole]
+            ratios = [np.median(depth / part) for depth, part in zip(depths, parts, strict=True)]
+            print(
+                f"{name}: {per_image(depths, crops).abs_rel - per_image(parts, crops).abs_rel:+.4f}; its depth is "
+                f"{np.mean(ratios):.3f} ± {np.std(ratios):.3f} times the whole photo's"
+            )
+
+    def flicker(self) -> None:
+        """Still scenes under a sensor's noise: the mean change of log depth between frames, raw and filtered."""
+        rng, changes = np.random.default_rng(0), []
+        for example in self.examples[:: max(1, len(self.examples) // 4)]:
+            frames = [np.uint8(np.clip(rng.normal(example.image, 4), 0, 255)) for _ in range(10)]
+            raw, steady = (
+                [self._predicted(dataclasses.replace(example, image=each)) for each in frames],
+                FlickerFilter(),
+            )
+            steadied = [steady(frame, depth) for frame, depth in zip(frames, raw, strict=True)]
+            changes.append([np.abs(np.diff(np.log(depths), axis=0)).mean() for depths in (raw, steadied)])
+        print("flicker: {:.2%} unfiltered, {:.2%} filtered".format(*np.mean(changes, axis=0)))
+
+
+PARTS = ("fdc", "ref", "cameras", "flicker")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--data", required=True, help="NYU's 795 labelled training frames")
-    parser.add_argument("--model", help="default: the shipped model")
+    parser.add_argument("--model", required=True)
     parser.add_argument("--max-images", type=int)
     args = parser.parse_args()
     keep_freed_memory()
     held_out = hold_out(open_frames(args.data, "train"), dinov2().validation_share)[1]
-    seen = [seen_part(frame.read(), "paper") for frame in spread_subset(held_out, args.max_images)]
+    checks = Checks(fdde.load(args.model), spread_subset(held_out, args.max_images))
     for part in args.parts or PARTS:
-        PARTS[part](fdde.load(args.model), seen)
+        getattr(checks, part)()

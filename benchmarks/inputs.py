@@ -10,6 +10,7 @@ from skimage import data
 Run = Callable[[], object]
 
 DEN_BATCH = 8
+CAPTURES = 8
 # Of every 25 photos, one is a phone's 12 megapixels.
 MIXED_SIZES = [
     (640, 480),
@@ -34,6 +35,15 @@ def write_photos(folder: Path, sizes: list[tuple[int, int]], count: int) -> Path
     for index in range(count):
         Image.fromarray(photo(sizes[index % len(sizes)], index)).save(folder / f"{index}.jpg", quality=90)
     return folder
+
+
+def write_captures(folder: Path, size: tuple[int, int]) -> None:
+    """An RGB-D folder whose depth, a ramp, is as large as its photos."""
+    write_photos(folder / "rgb", [size], CAPTURES)
+    (folder / "depth").mkdir()
+    depth = Image.fromarray(np.tile(np.linspace(5000, 1000, size[1], dtype=np.uint16)[:, None], size[0]))
+    for index in range(CAPTURES):
+        depth.save(folder / f"depth/{index}.png")
 
 
 def den_batch() -> tuple[np.ndarray, np.ndarray]:

@@ -1,21 +1,30 @@
 """fdde's side. Each function prepares a run."""
 
+import subprocess
+import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import cv2
 import jax
 import numpy as np
-from inputs import Run, den_batch, photo
+from inputs import CAPTURES, Run, den_batch, photo
 from safetensors.numpy import load_file, save_file
 
 import fdde
-from fdde import refine
+from fdde import presets, refine
 from fdde.allocator import keep_freed_memory
 from fdde.config import LossConfig, NetworkConfig, Phase
-from fdde.data.pipeline import Batch
+from fdde.data.pipeline import Batch, training_batches
+from fdde.data.sources import open_frames
+from fdde.evaluation.scoring import evaluate
+from fdde.model import ModelConfig
 from fdde.networks.adapters import Variables
 from fdde.networks.depth_network import DepthNetwork, with_trunk_weights
+from fdde.photo_shapes import working_shape
 from fdde.resample import colour_planes
+from fdde.training.fdc_fit import fit_fdc
 from fdde.training.step import Recipe, start_phase, train_step
 
 DEN = NetworkConfig("resnet152", side=224, side_paths=True)
@@ -33,10 +42,36 @@ def best(_: Path) -> Run:
     return partial(fdde.predict, photo(), quality="best")
 
 
+def onnx(folder: Path) -> Run:
+    """The exported file, which refuses to be written unless it agrees with `predict_fn`."""
+    from sessions import onnx_session
+
+    subprocess.run([sys.executable, "-m", "fdde", "export", folder / "fdde.onnx"], check=True)
+    return partial(onnx_session(folder / "fdde.onnx").run, None, {"images": photo()[None]})
+
+
 def ref(_: Path) -> Run:
     pixels = photo()
     depth = fdde.predict(pixels, refine=False).depth
     return lambda: refine.refine(depth, refine.segment(pixels))
+
+
+def scoring(folder: Path) -> Run:
+    keep_freed_memory()
+    return partial(evaluate, fdde.load(), open_frames(str(folder), "test"), "full")
+
+
+def fitting(folder: Path) -> Run:
+    keep_freed_memory()
+    return partial(fit_fdc, fdde.load(), open_frames(str(folder), "train"), presets.dinov2().fdc, "full")
+
+
+def batches(folder: Path) -> Run:
+    keep_freed_memory()
+    cv2.setNumThreads(1)
+    frames, config = open_frames(str(folder), "train"), replace(presets.den(), batch_size=CAPTURES, reader_threads=1)
+    model, shape = ModelConfig(DEN, 1.0, 1.0, (1.0, 1.5)), working_shape(DEN, 4 / 3)
+    return lambda: list(training_batches(frames, config, range(1), lambda _: shape, model, range(CAPTURES)))
 
 
 def _peers_den(folder: Path) -> Variables:

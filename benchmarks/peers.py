@@ -41,16 +41,13 @@ def depth_anything(_: Path) -> Run:
 
 
 def depth_anything_onnx(folder: Path) -> Run:
-    import onnxruntime
+    from sessions import onnx_session
 
     pixels, path = photo(), folder / "depth_anything.onnx"
     torch.onnx.export(
         _depth_anything(), (torch.from_numpy(_normalised(pixels)),), path, input_names=["image"], dynamo=False
     )
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # it would spin into the next one's turn
-    providers = ["CUDAExecutionProvider"] * (DEVICE == "cuda") + ["CPUExecutionProvider"]
-    session = onnxruntime.InferenceSession(path, options, providers)
+    session = onnx_session(path)
     return lambda: cv2.resize(session.run(None, {"image": _normalised(pixels)})[0][0], pixels.shape[1::-1])
 
 

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from contest import Timing, in_turn, whole_processes
-from inputs import DEN_BATCH, MIXED_SIZES, write_photos
+from inputs import CAPTURES, DEN_BATCH, MIXED_SIZES, write_captures, write_photos
+
+DATA_CASES = {"scoring": "`evaluate.py`", "fitting": "the FDC fit", "batches": "DEN's input pipeline on one thread"}
 
 
 def row(work: str, ours: Timing, peer_name: str = "", peer: Timing | None = None, images: int = 1) -> None:
@@ -34,11 +36,15 @@ class Benchmark:
         return lambda number: [sys.executable, "-m", "fdde", "predict", photos, "-o", f"{photos}-depth{number}"]
 
     def predict(self) -> None:
-        times = self._in_turn(["depth_anything", "depth_anything_onnx"], ["balanced", "fast", "best"], rounds=11)
+        times = self._in_turn(
+            ["depth_anything", "depth_anything_onnx"], ["balanced", "fast", "best", "onnx"], rounds=11
+        )
         for quality in ("balanced", "fast", "best"):
             for runtime, case in (("PyTorch", "depth_anything"), ("ONNX Runtime", "depth_anything_onnx")):
                 peer = f"Depth Anything V2 Small, {runtime}"
                 row(f"`fdde.predict`, 640×480, `{quality}`", times[f"ours.{quality}"], peer, times[f"peers.{case}"])
+        peer, ours = times["peers.depth_anything_onnx"], times["ours.onnx"]
+        row("`fdde export`'s file in ONNX Runtime, `balanced`", ours, "Depth Anything V2 Small, ONNX Runtime", peer)
 
     def paper(self) -> None:
         times = self._in_turn(["paper_pipeline"], ["balanced"], rounds=3)
@@ -82,12 +88,20 @@ class Benchmark:
             each = Timing(timing.seconds / count, timing.peak_mb)
             row(f"`fdde predict`, {count} photos of mixed sizes, a photo", each, "our warm `fdde.predict`", warm)
 
+    def data(self) -> None:
+        for name, size in (("640×480", (640, 480)), ("12-megapixel", (4032, 3024))):
+            with tempfile.TemporaryDirectory() as folder:
+                write_captures(Path(folder), size)
+                times = in_turn([(sys.executable, "ours", case) for case in DATA_CASES], Path(folder), rounds=1)
+            for case, work in DATA_CASES.items():
+                row(f"{work}, {name} frames, an image", times[f"ours.{case}"], images=CAPTURES)
+
     def large(self) -> None:
         photos = write_photos(self.folder / "large", [(8000, 6000)], 1)
         row("`fdde predict`, one 48-megapixel photo", *whole_processes([self._predict_command(photos)], rounds=1))
 
 
-PARTS = ("predict", "paper", "process", "ref", "den", "folders", "large")
+PARTS = ("predict", "paper", "process", "ref", "den", "folders", "large", "data")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

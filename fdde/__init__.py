@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fdde.any_network import Fdc, refine_depth
     from fdde.camera import Camera
     from fdde.errors import FddeError
     from fdde.files.results import save_result
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Camera",
+    "Fdc",
     "FddeError",
     "Model",
     "Result",
@@ -27,11 +29,13 @@ __all__ = [
     "predict_fn",
     "predict_video",
     "predict_with_uncertainty",
+    "refine_depth",
     "save",
     "save_result",
 ]
 
 _MODULES = {
+    "any_network": ("Fdc", "refine_depth"),
     "camera": ("Camera",),
     "errors": ("FddeError",),
     "files.results": ("save_result",),

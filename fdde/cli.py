@@ -21,6 +21,9 @@ COMMANDS = {
     "finetune": "tune the shipped model on your RGB-D captures",
     "train": "train a network, fit its FDC and score it",
     "evaluate": "score a model or a folder of predictions",
+    "ablate": "the paper's tables and figures",
+    "export": "the network and FDC as one file that runs without fdde",
+    "app": "a local page to try photos on",
 }
 
 

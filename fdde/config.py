@@ -92,6 +92,7 @@ class Phase:
     learning_rate: _Positive = 1.6e-4
     head_optimiser: Literal["adam", "muon"] = "adam"  # for the head's matrices; everything else gets Adam
     trunk_rate: _Positive = 1.0  # multiplies the learning rate of the trunk and its adapters
+    side_path_rate: _Positive = 1.0  # and of DEN's side paths
     warmup_share: Annotated[float, Meta(ge=0, lt=1)] = 0.05
     weight_decay: _Amount = 0.0
     average_share: _Share = 0.0  # the phase ends on the mean weights of this last share of its steps
@@ -111,6 +112,7 @@ class Config:
     depth_units_per_metre: _Positive | None = None
     nyu_view: Literal["paper", "borderless"] = "paper"  # what the network sees of an NYU frame
     validation_share: Annotated[float, Meta(gt=0, lt=1)] = 0.12
+    all_data_phases: _Whole = 0  # this many last phases follow the FDC fit, and train on the held-out scenes too
     max_images: _Count | None = None  # a cap on each split
     augment: AugmentConfig = field(default_factory=AugmentConfig)
 

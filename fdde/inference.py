@@ -14,7 +14,9 @@ from numpy.typing import ArrayLike
 from fdde import refine as ref
 from fdde.camera import Camera, find_camera_file, resolve_camera
 from fdde.config import Quality
+from fdde.edges import enlarge_along_edges
 from fdde.errors import FddeError
+from fdde.fdc.combination import grid_for
 from fdde.files.images import Pixels, as_rgb, read_photo
 from fdde.model import Model, predict_with_uncertainty
 from fdde.model_file import Source, load
@@ -44,7 +46,7 @@ def predict(
 
     The focal length is `focal_px`, or comes from `fov_deg` (horizontal), the nearest camera.json or EXIF, in that
     order; failing all, the training camera's is assumed. `anchors` are known depths: rows of (x, y, metres), or a
-    sparse depth map. `fast` is one pass of the network and never runs REF.
+    sparse depth map. `refine` applies REF and moves depth's edges onto the photo's; `fast` is one pass, with neither.
     """
     model = model if isinstance(model, Model) else load(model)
     pixels, camera = open_photo(photo, model, focal_px, fov_deg)
@@ -108,7 +110,8 @@ def predict_batch(
     for (pixels, camera), labelings, depth, uncertainty in zip(
         photos, superpixels, *jax.device_get(outputs), strict=False
     ):
-        depth = ref.refine(depth, labelings) if labelings else depth
+        if labelings:
+            depth = enlarge_along_edges(ref.refine(resized(depth, grid_for(depth.shape)), labelings), pixels)
         depth, uncertainty = (np.require(resized(m, pixels.shape[:2]), requirements="W") for m in (depth, uncertainty))
         results.append(Result(depth, uncertainty, camera))
     return results

@@ -7,42 +7,30 @@ import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import jax
 import msgspec
-import numpy as np
-import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
-from safetensors import SafetensorError, safe_open
 
 from fdde.config import Candidate, Estimator, Quality
 from fdde.errors import FddeError
-from fdde.fdc.combination import Combination
-from fdde.files.atomic import atomic_path
+from fdde.fdc.combination import FITTED, Combination
+from fdde.files.tensors import Tensors, as_tensors, checksum, read_tensors, write_tensors
 from fdde.model import Model, ModelConfig
 from fdde.networks.checkpoint import HubFile
 from fdde.networks.depth_network import with_trunk_weights
 
-FORMAT_VERSION = 1
 FILENAME = "model.safetensors"
 SHIPPED = Path(__file__).parent / "weights" / FILENAME
 
 Source = str | os.PathLike[str] | None
 
-_FITTED = ("weights", "biases", "calibration")
-
 
 @dataclass(frozen=True)
-class _Version:
-    format_version: int
-
-
-@dataclass(frozen=True)
-class _Header(_Version):
+class _Header:
     config: ModelConfig
     qualities: dict[Quality, tuple[Estimator, tuple[Candidate, ...]]]
-    checksum: str
 
 
 def load(source: Source = None) -> Model:
@@ -59,13 +47,13 @@ def _shipped() -> Model:
 def read(source: Source = None) -> Model:
     """A model as it was saved, on the host and with its adapters apart, to train on from."""
     path = _locate(source)
-    header, tensors = _read_file(path)
-    combinations = {
-        str(quality): Combination(
-            candidates, estimator, **{name: tensors.pop(f"fdc/{quality}/{name}", None) for name in _FITTED}
-        )
-        for quality, (estimator, candidates) in header.qualities.items()
-    }
+    header, tensors = read_tensors(path, _Header, "model")
+    if set(header.qualities) != set(get_args(Quality)):
+        raise FddeError(f"{path} is damaged: it lacks a quality")
+    combinations = {}
+    for quality, (estimator, candidates) in header.qualities.items():
+        fitted: Any = {name: tensors.pop(f"fdc/{quality}/{name}", None) for name in FITTED}
+        combinations[str(quality)] = Combination(candidates, estimator, **fitted)
     variables = unflatten_dict(tensors, sep="/")
     if header.config.trunk_source:
         variables = with_trunk_weights(variables, header.config.network, header.config.trunk_source.fetch())
@@ -78,15 +66,13 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         tensors = {
             name: tensor for name, tensor in tensors.items() if name.split("/")[1] != "trunk" or "adapters" in name
         }
-    header = _Header(FORMAT_VERSION, model.config, _qualities(model), _checksum(tensors))
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(safetensors.numpy.save(tensors, {"fdde": msgspec.json.encode(header).decode()}))
+    write_tensors(path, _Header(model.config, _qualities(model)), tensors)
 
 
 def fingerprint(model: Model) -> str:
     """Changes with anything that changes the model's results."""
     settings = msgspec.json.encode([model.config, _qualities(model)])
-    return hashlib.sha256(settings + _checksum(_tensors(model)).encode()).hexdigest()
+    return hashlib.sha256(settings + checksum(_tensors(model)).encode()).hexdigest()
 
 
 def _locate(source: Source) -> Path:
@@ -110,37 +96,10 @@ def _locate(source: Source) -> Path:
     raise FddeError(f"the model {source} does not exist")
 
 
-def _read_file(path: Path) -> tuple[_Header, dict[str, np.ndarray]]:
-    try:
-        with safe_open(path, "numpy") as file:
-            text = (file.metadata() or {}).get("fdde")
-            if text is None:
-                raise FddeError(f"{path} is not an fdde model")
-            version = msgspec.json.decode(text, type=_Version).format_version
-            if version > FORMAT_VERSION:
-                raise FddeError(f"{path} has the newer model format {version}; upgrade fdde to open it")
-            header = msgspec.json.decode(text, type=_Header)
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, msgspec.DecodeError) as error:
-        raise FddeError(f"{path} is cut short or is not an fdde model ({error})") from error
-    if header.checksum != _checksum(tensors) or set(header.qualities) != set(get_args(Quality)):
-        raise FddeError(f"{path} is damaged: its weights are not those that were saved")
-    return header, tensors
-
-
 def _qualities(model: Model) -> dict:
     return {quality: (each.estimator, each.candidates) for quality, each in sorted(model.combinations.items())}
 
 
-def _tensors(model: Model) -> dict[str, np.ndarray]:
-    fitted = {quality: {name: getattr(each, name) for name in _FITTED} for quality, each in model.combinations.items()}
-    flat = flatten_dict(dict(model.variables) | {"fdc": fitted}, sep="/")
-    return {name: np.ascontiguousarray(array, np.float32) for name, array in flat.items() if array is not None}
-
-
-def _checksum(tensors: dict[str, np.ndarray]) -> str:
-    digest = hashlib.sha256()
-    for name, tensor in sorted(tensors.items()):
-        digest.update(f"{name} {tensor.shape}".encode())
-        digest.update(tensor.data)
-    return digest.hexdigest()
+def _tensors(model: Model) -> Tensors:
+    fitted = {quality: {name: getattr(each, name) for name in FITTED} for quality, each in model.combinations.items()}
+    return as_tensors(flatten_dict(dict(model.variables) | {"fdc": fitted}, sep="/"))

@@ -40,16 +40,22 @@ def plain(trunk: str) -> Config:
 
 def dinov2() -> Config:
     """The shipped model."""
-    usual, fine = View(4 / 3), View(4 / 3, resolution=1.4)
-    views = (usual, fine, usual, View(0.72), usual, fine, usual, View(2.2))
+    usual, fine, finest = (View(4 / 3, resolution) for resolution in (1.0, 1.4, 1.8))
+    upright, wide = View(0.72), View(2.2)
+    cheap_views = (usual, fine, usual, upright, usual, fine, usual, wide)
+    fine_views = (usual, fine, upright, fine, usual, finest, usual, fine, wide, fine, usual, View(0.72, 1.4))
+    tuning = partial(Phase, train=("adapters", "head"), head_optimiser="muon", average_share=0.3)
     return Config(
         data="tfds",
         workdir="runs/dinov2",
         network=NetworkConfig("dinov2_small", adapter_rank=16, adapted_layers=9),
         phases=(
             Phase(120, ("head",), 1.5e-3, "muon", warmup_share=0.1, views=(usual,)),
-            Phase(1300, ("adapters", "head"), 3e-3, "muon", trunk_rate=0.13, average_share=0.3, views=views),
+            tuning(1300, learning_rate=3e-3, trunk_rate=0.13, views=cheap_views),
+            tuning(1200, learning_rate=2.5e-3, trunk_rate=0.2, weight_decay=0.1, views=fine_views),
+            tuning(360, learning_rate=1.2e-3, trunk_rate=0.2, weight_decay=0.1, average_share=0.5, views=fine_views),
         ),
+        all_data_phases=1,
         nyu_view="borderless",
         augment=AugmentConfig(
             max_zoom=1.8,
@@ -68,7 +74,7 @@ def dinov2() -> Config:
         ),
         test_quality=None,
         checkpoint_every=100,
-        validate_every=720,
+        validate_every=5000,
     )
 
 
@@ -76,8 +82,28 @@ def finetune(frames: int = 0) -> Config:
     """The shipped model, tuned on captures. More frames get more steps: three passes over them, within limits."""
     shipped, usual = dinov2(), View()
     steps = min(max(3 * frames // shipped.batch_size, 120), 3000)
-    phase = replace(shipped.phases[-1], steps=steps, learning_rate=2e-3, views=(usual, usual, View(resolution=1.4)))
-    return replace(shipped, workdir="runs/finetune", start_from="shipped", phases=(phase,), test_quality="balanced")
+    phase = replace(shipped.phases[1], steps=steps, learning_rate=2e-3, views=(usual, usual, View(resolution=1.4)))
+    return replace(
+        shipped,
+        workdir="runs/finetune",
+        start_from="shipped",
+        phases=(phase,),
+        all_data_phases=0,
+        test_quality="balanced",
+    )
+
+
+def frozen(trunk: str, *, side_paths: bool = False) -> Config:
+    """A head on a frozen trunk, in minutes on a CPU. Every network gets the same steps, for `fdde ablate`."""
+    config = replace(plain(trunk), workdir=f"runs/{'den_' * side_paths}{trunk}_frozen", batch_size=8)
+    if trunk.startswith("dinov2"):
+        return replace(config, phases=(Phase(500, ("head",), 3e-3, "muon", average_share=0.3),))
+    second = Phase(
+        300, ("side_paths", "head") if side_paths else ("head",), 3e-3, side_path_rate=0.1, average_share=0.3
+    )
+    return replace(
+        config, network=replace(config.network, side_paths=side_paths), phases=(Phase(200, ("head",), 1e-2), second)
+    )
 
 
 def smoke() -> Config:
@@ -102,5 +128,8 @@ PRESETS: dict[str, Callable[[], Config]] = {
     "vgg19": partial(plain, "vgg19"),
     "alexnet": partial(plain, "alexnet"),
     "dinov2": dinov2,
+    "resnet50_frozen": partial(frozen, "resnet50"),
+    "den_resnet50_frozen": partial(frozen, "resnet50", side_paths=True),
+    "dinov2_frozen": partial(frozen, "dinov2_small"),
     "smoke": smoke,
 }

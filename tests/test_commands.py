@@ -54,6 +54,11 @@ def test_any_field_is_a_flag(capsys):
         ("evaluate --data synthetic --model lost.safetensors", "does not exist"),
         ("evaluate --data synthetic --fast", "unrecognized"),
         ("finetune --batch-size 2 nowhere --workdir run", "nowhere does not exist"),
+        ("ablate --networks smoke configs/smoke.py", "neither a file nor a preset"),
+        ("ablate --networks smoke smoke", "the same name"),
+        ("ablate --networks smoke --test-images 0", "at least 1"),
+        ("export model.safetensors", "choose a name"),
+        ("app --port 70000", "1 to 65535"),
         ("paint", "invalid choice"),
     ],
 )

@@ -1,5 +1,6 @@
 import json
 import math
+import re
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import fdde
 from fdde.cli import main
 from fdde.data.example import Example
 from fdde.data.sources import open_frames
+from fdde.evaluation.intervals import paired_difference
 from fdde.evaluation.metrics import error_sums, seen_part, summarise
 from fdde.evaluation.scoring import evaluate
 
@@ -46,6 +48,34 @@ def test_scores_of_two_images_worked_by_hand():
     expected = [(math.sqrt(0.5) + 3) / 2, rmse_log, (0.25 + 0.75) / 2, (0.25 + 2.25) / 2, 0.25, 0.5, 0.5]
     assert [getattr(full, name) for name in COLUMNS] == pytest.approx(expected)
     assert (pooled.rmse, pooled.delta1, pooled.images) == pytest.approx((math.sqrt(10 / 3), 1 / 3, 2))
+
+
+def test_an_interval_is_paired_and_counts_scenes_not_images():
+    rng = np.random.default_rng(0)
+    shared, gain = rng.uniform(0.1, 0.5, 100), rng.normal(0.01, 0.02, 100)
+
+    def interval(copies):
+        sums = [
+            np.array(
+                [error_sums(np.float32([[1 + error]]), np.ones((1, 1)), "full") for error in errors.repeat(copies)]
+            )
+            for errors in (shared + gain, shared)
+        ]
+        return paired_difference(*sums, np.arange(100).repeat(copies).astype(str), "paper")[:, 2]
+
+    normal = gain.mean() + np.array([0, -1.96, 1.96]) * gain.std() / 10
+    np.testing.assert_allclose([interval(1), interval(5)], [normal, normal], atol=3e-4)
+
+
+def test_a_report_shows_the_worst_image_first_and_keeps_names_as_text(tmp_path):
+    for stem, metres in (("good", 2.0), ("a&b", 4.0), ("fair", 2.2)):
+        write_pair(tmp_path / "data", stem)
+        np.save(tmp_path / f"{stem}.npy", np.full((12, 16), metres))
+    scores_from_command(
+        tmp_path, "--data", tmp_path / "data", "--predictions", tmp_path, "--report", tmp_path / "r.html"
+    )
+    worst = (tmp_path / "r.html").read_text("utf-8").partition("The worst images")[2]
+    assert re.findall(r"([\w&;]+) \(([\d.]+)\)", worst) == [("a&amp;b", "1.000"), ("fair", "0.100"), ("good", "0.000")]
 
 
 def test_eigen_crops_clips_and_masks():

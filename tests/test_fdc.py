@@ -12,6 +12,7 @@ from PIL import Image
 from scipy import fft, ndimage
 
 from fdde.config import Candidate, paper_candidates
+from fdde.fdc import fourier
 from fdde.fdc.candidates import Network, predict_candidates
 from fdde.fdc.combination import Combination, band_filters, combine, doubts, predict_combined
 from fdde.fdc.fitting import fit, observe
@@ -176,3 +177,11 @@ def test_calibration_covers_nine_tenths_of_new_pixels_however_large_their_error(
     assert [covered[spread[10:] == size].mean() for size in (0.02, 0.1)] == pytest.approx([0.9, 0.9], abs=0.02)
     assert dataclasses.replace(fitted, calibration=None) == Combination((Candidate(),))
     assert math.isclose(fitted.calibration[2], 1.645, rel_tol=0.1)
+
+
+@pytest.mark.parametrize("portable", [False, True])
+def test_the_dft_and_its_inverse_are_numpys(portable):
+    rng = np.random.default_rng(0)
+    maps, parts = rng.normal(size=(2, 7, 10)).astype(np.float32), rng.normal(size=(2, 7, 6, 2)).astype(np.float32)
+    np.testing.assert_allclose(fourier.dft(maps, portable=portable) @ np.array([1, 1j]), np.fft.rfft2(maps), atol=1e-5)
+    np.testing.assert_allclose(fourier.inverse_dft(parts, portable=portable), np.fft.irfft2(parts @ [1, 1j]), atol=1e-6)

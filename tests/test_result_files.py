@@ -9,7 +9,6 @@ from PIL import Image
 
 from fdde.camera import Camera
 from fdde.errors import FddeError
-from fdde.files import point_cloud as point_cloud_module
 from fdde.files.atomic import atomic_path
 from fdde.files.depth_maps import read_depth, write_depth_png
 from fdde.files.point_cloud import point_cloud
@@ -93,10 +92,9 @@ def test_a_floor_is_not_taken_for_a_streak():
     np.testing.assert_allclose(points[:, 1], 1.5, rtol=1e-5)
 
 
-def test_a_thinned_cloud_is_a_subset_of_the_whole(monkeypatch):
+def test_a_thinned_cloud_is_a_subset_of_the_whole():
     whole, _ = point_cloud(WALL.depth, PHOTO, CAMERA)
-    monkeypatch.setattr(point_cloud_module, "MAX_POINTS", 1500)
-    thinned, _ = point_cloud(WALL.depth, PHOTO, CAMERA)
+    thinned, _ = point_cloud(WALL.depth, PHOTO, CAMERA, most=1500)
     np.testing.assert_allclose(thinned.reshape(30, 40, 3), whole.reshape(60, 80, 3)[::2, ::2], atol=1e-6)
 
 

@@ -115,6 +115,30 @@ def test_a_non_finite_loss_keeps_the_last_good_checkpoint(smoke_run, tmp_path, m
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["2"]
 
 
+def test_a_last_phase_on_all_data_keeps_the_fit_from_before_it(smoke_run, tmp_path, monkeypatch, capsys):
+    real_batches, trained_on = loop.training_batches, []
+
+    def batches(frames, config, steps, *args, **options):
+        if steps.stop == 600 and not trained_on[1:]:
+            trained_on.append(None)
+            raise KeyboardInterrupt
+        trained_on.append(len(frames))
+        return real_batches(frames, config, steps, *args, **options)
+
+    monkeypatch.setattr(loop, "training_batches", batches)
+    assert train(tmp_path, "--all-data-phases", 1, "--test-quality", "none") == 130
+    assert train(tmp_path, "--all-data-phases", 1, "--test-quality", "none") == 0
+    assert trained_on[0] < trained_on[-1] == len(open_frames("synthetic", "train"))
+    before, after = fdde.load(tmp_path / "held_out.safetensors"), fdde.load(tmp_path)
+    np.testing.assert_array_equal(before.combinations["best"].weights, after.combinations["best"].weights)
+    assert [model.variables["params"]["side_paths"]["dense"]["kernel"].any() for model in (before, after)] == [0, 1]
+
+    for path in tmp_path.glob("*.safetensors"):
+        path.unlink()
+    assert train(tmp_path, "--all-data-phases", 1, "--test-quality", "none") == 1
+    assert "held_out.safetensors is gone" in capsys.readouterr().err
+
+
 @needs_tensorflow
 def test_the_papers_recipe_runs_from_prepared_tfds(tmp_path):
     data = prepare_tfds(tmp_path / "tfds", open_frames("synthetic", "train")[::4], open_frames("synthetic", "test")[:3])

@@ -3,7 +3,10 @@
 import argparse
 from pathlib import Path
 
+import numpy as np
+
 from fdde.commands.options import add_model_options
+from fdde.data.example import Example
 
 # The calibration that skimage.data.stereo_motorcycle documents.
 _FOCAL_PX, _BASELINE_M, _PRINCIPAL_OFFSET_PX = 994.978, 0.193001, 31.086
@@ -16,19 +19,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_options(parser)
 
 
-def run(args: argparse.Namespace) -> int:
-    import numpy as np
-    from PIL import Image
+def motorcycle() -> Example:
     from skimage.data import stereo_motorcycle
+
+    photo, _, disparity = stereo_motorcycle()
+    return Example(photo, np.nan_to_num(_FOCAL_PX * _BASELINE_M / (disparity + _PRINCIPAL_OFFSET_PX)), _FOCAL_PX)
+
+
+def run(args: argparse.Namespace) -> int:
+    from PIL import Image
 
     from fdde.evaluation.metrics import error_sums, summarise
     from fdde.files.atomic import atomic_path
     from fdde.files.preview import colourise, depth_range, scale_bar
     from fdde.inference import predict
 
-    photo, _, disparity = stereo_motorcycle()
-    truth = np.nan_to_num(_FOCAL_PX * _BASELINE_M / (disparity + _PRINCIPAL_OFFSET_PX))
-    result = predict(photo, args.model, args.quality, _FOCAL_PX, refine=args.refine)
+    example = motorcycle()
+    photo, truth = example.image, example.depth
+    result = predict(photo, args.model, args.quality, example.focal_px, refine=args.refine)
 
     limits = depth_range(np.hstack([result.depth, truth]))
     panels = np.hstack([photo, colourise(result.depth, *limits), colourise(truth, *limits)])

@@ -1,7 +1,7 @@
 """The standard depth scores, under three protocols."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -43,6 +43,14 @@ class Scores:
         )
 
 
+@dataclass(frozen=True)
+class MethodResults:
+    """What a method gave on a list of frames. Its depth maps are fetched again when needed, so memory stays flat."""
+
+    sums: Float64[np.ndarray, "frames 8"]
+    depth_of: Callable[[int], Float[np.ndarray, "height width"]]  # of the `seen_part` of the frame at this index
+
+
 def usual_protocol(frames: Sequence[Frame]) -> Protocol:
     """`paper` for NYU's frames, and `full` for others or a mixture."""
     return "paper" if all(nyu.is_nyu(frame.read()) for frame in spread_subset(frames, _PROTOCOL_SAMPLE)) else "full"
@@ -82,10 +90,19 @@ def summarise(sums: Sequence[ErrorSums] | np.ndarray, protocol: Protocol) -> Sco
     table = np.array([row for row in sums if row[0] > 0])
     if not len(table):
         raise FddeError("no image has any true depth to score against")
-    groups = table.sum(axis=0, keepdims=True) if protocol == "paper" else table
-    means = groups[:, 1:] / groups[:, :1]
-    means[:, :2] **= 0.5
-    return Scores(*means.mean(axis=0).tolist(), protocol=protocol, images=len(table))  # type: ignore[misc]
+    columns = score_columns(table, np.ones(len(table)), protocol).tolist()
+    return Scores(*columns, protocol=protocol, images=len(table))  # type: ignore[misc]
+
+
+def score_columns(
+    sums: Float64[np.ndarray, "images 8"], counts: Float[np.ndarray, "*draws images"], protocol: Protocol
+) -> Float64[np.ndarray, "*draws 7"]:
+    """The seven scores of images that have truth, each counted so many times."""
+
+    def scores(totals: np.ndarray) -> np.ndarray:
+        return (totals[..., 1:] / totals[..., :1]) ** np.array([0.5, 0.5, 1, 1, 1, 1, 1])
+
+    return scores(counts @ sums) if protocol == "paper" else counts @ scores(sums) / counts.sum(axis=-1, keepdims=True)
 
 
 def write_scores(path: Path, scores: Scores) -> None:

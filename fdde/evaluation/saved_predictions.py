@@ -11,7 +11,7 @@ from fdde.data import nyu
 from fdde.data.example import Frame
 from fdde.data.reading import read_in_threads
 from fdde.errors import FddeError
-from fdde.evaluation.metrics import ErrorSums, Scores, error_sums, seen_part, summarise, usual_protocol
+from fdde.evaluation.metrics import MethodResults, error_sums, seen_part
 from fdde.files.depth_maps import DEPTH_SUFFIXES, read_depth
 from fdde.photo_shapes import resized
 from fdde.progress import progress
@@ -20,12 +20,17 @@ _PAPER_CROP_SHAPE = (427, 561)
 _MOST_SQUASHED = 1.5  # a square map of a 4:3 photo is within this, and one turned on its side is not
 
 
-def evaluate_predictions(folder: Path, frames: Sequence[Frame], protocol: Protocol | None = None) -> Scores:
+def saved_results(folder: Path, frames: Sequence[Frame], protocol: Protocol) -> MethodResults:
     """Of millimetre PNGs or metre .npy files, one for each frame. Each shows the whole frame, or the paper's crop."""
-    protocol = protocol or usual_protocol(frames)
-    pairs = list(zip(frames, _match(folder, frames), strict=True))
-    sums = read_in_threads(lambda pair: _error_sums(*pair, protocol), pairs)
-    return summarise(list(progress(sums, "scoring", total=len(pairs))), protocol)
+    paths = _match(folder, frames)
+
+    def depth_and_truth(index: int) -> tuple[np.ndarray, np.ndarray]:
+        return _depth_and_truth(frames[index], paths[index], protocol)
+
+    sums = read_in_threads(lambda index: error_sums(*depth_and_truth(index), protocol), range(len(frames)))
+    return MethodResults(
+        np.array(list(progress(sums, "scoring", total=len(frames)))), lambda index: depth_and_truth(index)[0]
+    )
 
 
 def _match(folder: Path, frames: Sequence[Frame]) -> list[Path]:
@@ -54,7 +59,7 @@ def _match(folder: Path, frames: Sequence[Frame]) -> list[Path]:
     return matches
 
 
-def _error_sums(frame: Frame, path: Path, protocol: Protocol) -> ErrorSums:
+def _depth_and_truth(frame: Frame, path: Path, protocol: Protocol) -> tuple[np.ndarray, np.ndarray]:
     example, depth = frame.read(), read_depth(path)
     truth = seen_part(example, protocol).depth
     whole = example.image.shape[:2]
@@ -71,4 +76,4 @@ def _error_sums(frame: Frame, path: Path, protocol: Protocol) -> ErrorSums:
     depth = depth[nyu.PAPER_CROP] if protocol == "paper" else depth
     if truth.any() and not depth[truth > 0].any():
         raise FddeError(f"{path} holds no depth where {frame.name} has its truth")
-    return error_sums(depth, truth, protocol)
+    return depth, truth

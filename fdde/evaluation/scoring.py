@@ -11,7 +11,7 @@ from fdde.config import Protocol, Quality
 from fdde.data.example import Example, Frame
 from fdde.data.reading import read_in_threads
 from fdde.devices import shardings, sum_over_processes
-from fdde.evaluation.metrics import Scores, error_sums, seen_part, summarise, usual_protocol
+from fdde.evaluation.metrics import MethodResults, Scores, error_sums, seen_part, summarise, usual_protocol
 from fdde.inference import Result, predict_batch
 from fdde.model import Model
 from fdde.photo_shapes import ladder_aspect
@@ -28,12 +28,22 @@ def evaluate(
 ) -> Scores:
     """Scores what `predict` returns. With no protocol, NYU frames get `paper` and other data gets `full`."""
     protocol = protocol or usual_protocol(frames)
+    return summarise(model_results(model, frames, protocol, quality, refine=refine).sums, protocol)
+
+
+def model_results(
+    model: Model, frames: Sequence[Frame], protocol: Protocol, quality: Quality, *, refine: bool
+) -> MethodResults:
     mine = range(jax.process_index(), len(frames), jax.process_count())
     pairs = predictions(model, [frames[index] for index in mine], protocol, quality, refine=refine)
     sums = np.zeros((len(frames), 8))
     for (example, result), index in zip(progress(pairs, "scoring", total=len(mine)), mine, strict=True):
         sums[index] = error_sums(result.depth, example.depth, protocol)
-    return summarise(sum_over_processes(sums), protocol)
+
+    def depth_of(index: int) -> np.ndarray:
+        return next(predictions(model, [frames[index]], protocol, quality, refine=refine))[1].depth
+
+    return MethodResults(sum_over_processes(sums), depth_of)
 
 
 def predictions(

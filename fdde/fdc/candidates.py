@@ -24,6 +24,7 @@ class Network:
     apply: Callable[[Float[Array, "batch 3 height width"]], Float[Array, "batch outputs rows columns"]]
     input_shape: Callable[[float, float], Shape]  # from a crop's width / height and a candidate's resolution
     aspect_range: tuple[float, float] = (0.0, math.inf)  # photos of other shapes are covered by several crops
+    traceable: bool = True  # a function that is not JAX's is called with values, pass by pass
 
 
 class _Spans(NamedTuple):
@@ -92,7 +93,9 @@ def _run_passes(
         outputs = network.apply(resample(planes, rows, jnp.where(mirror, columns[::-1], columns)))
         return jnp.where(mirror, outputs[..., ::-1], outputs)
 
-    return one_pass(jnp.asarray(crops[0]))[None] if len(crops) == 1 else lax.map(one_pass, crops)
+    if len(crops) == 1 or not network.traceable:
+        return jnp.stack([one_pass(jnp.asarray(crop)) for crop in crops])
+    return lax.map(one_pass, crops)
 
 
 def _merge(outputs: Array, layout: _Layout, grid: Shape) -> Float[Array, "batch outputs rows columns"]:

@@ -7,14 +7,17 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax import Array
-from jaxtyping import Complex, Float
+from jaxtyping import Float
 
 from fdde.config import Candidate, Estimator
 from fdde.fdc.candidates import Network, predict_candidates
+from fdde.fdc.fourier import dft, inverse_dft, inverse_mirrored_dft, mirrored_dft
 from fdde.resample import Shape, resize
 
 PAPER_GRID = (72, 96)
+PAPER_CYCLES = np.hypot(np.fft.fftfreq(72, 1 / 72)[:, None], np.fft.rfftfreq(96, 1 / 96))  # of each coefficient
 BAND_CENTRES = (0.5, 1, 2, 4, 8, 16, 32)  # cycles per image; the mean is a band of its own before these
+FITTED = ("weights", "biases", "calibration")  # a Combination's arrays
 _NEAREST_M = 0.01  # linear outputs can fall below zero, where depth has no log
 _GRID_PIXELS = 240 * 320  # above what any candidate resolves
 
@@ -32,6 +35,7 @@ class Combination:
     weights: Array | np.ndarray | None = None
     biases: Array | np.ndarray | None = None
     calibration: Array | np.ndarray | None = None  # weighs `doubts` into a 90% interval, as a share of the depth
+    portable: bool = struct.field(pytree_node=False, default=False)  # see fdde.fdc.fourier
 
 
 def predict_combined(
@@ -52,15 +56,14 @@ def combine(
 ) -> Float[Array, "batch rows columns"]:
     if combination.estimator == "mean":
         return jnp.maximum(depths.mean(axis=0), _NEAREST_M)
-    weights = jnp.asarray(combination.weights)
+    weights, portable = jnp.asarray(combination.weights), combination.portable
     if combination.estimator == "paper":
-        parts = paper_coefficients(depths) - jnp.asarray(combination.biases)[:, None]
-        real, imaginary = jnp.moveaxis((weights[:, None] * parts).sum(axis=0), -1, 0)
-        combined = jnp.fft.irfft2(real + 1j * imaginary, PAPER_GRID)
+        parts = dft(resize(depths, PAPER_GRID), portable=portable) - jnp.asarray(combination.biases)[:, None]
+        combined = inverse_dft((weights[:, None] * parts).sum(axis=0), portable=portable)
         return jnp.maximum(resize(combined, depths.shape[-2:]), _NEAREST_M)
     filters = (weights[:, :, None, None] * band_filters(depths.shape[-2:])).sum(axis=1)
-    spectra = mirrored_spectrum(log_depth(depths))
-    return jnp.exp(from_mirrored_spectrum((filters[:, None] * spectra).sum(axis=0)))
+    spectra = mirrored_dft(log_depth(depths), portable=portable)
+    return jnp.exp(inverse_mirrored_dft((filters[:, None, :, :, None] * spectra).sum(axis=0), portable=portable))
 
 
 def doubts(outputs: Float[Array, "candidates batch outputs rows columns"]) -> Float[Array, "batch rows columns 3"]:
@@ -75,28 +78,14 @@ def log_depth(depth: Array) -> Array:
     return jnp.log(jnp.maximum(depth, _NEAREST_M))
 
 
-def paper_coefficients(depth: Float[Array, "*batch rows columns"]) -> Float[Array, "*batch 72 49 2"]:
-    spectrum = jnp.fft.rfft2(resize(depth, PAPER_GRID))
-    return jnp.stack([spectrum.real, spectrum.imag], axis=-1)
-
-
-def mirrored_spectrum(maps: Float[Array, "*batch rows columns"]) -> Complex[Array, "*batch 2*rows columns+1"]:
-    """The DFT of a map beside its reflections. A plain DFT would bleed each border into the opposite one."""
-    maps = jnp.concatenate([maps, maps[..., ::-1, :]], axis=-2)
-    return jnp.fft.rfft2(jnp.concatenate([maps, maps[..., ::-1]], axis=-1))
-
-
-def from_mirrored_spectrum(
-    spectrum: Complex[Array, "*batch 2*rows columns+1"],
-) -> Float[Array, "*batch rows columns"]:
-    rows, columns = spectrum.shape[-2] // 2, spectrum.shape[-1] - 1
-    return jnp.fft.irfft2(spectrum, (2 * rows, 2 * columns))[..., :rows, :columns]
-
-
 def band_filters(grid: Sequence[int]) -> Float[Array, "bands 2*rows columns+1"]:
-    """Overlapping octaves that sum to one at every frequency of a `mirrored_spectrum`. Sharp bands would ring."""
+    """For a `mirrored_dft` of maps on this grid."""
     rows, columns = grid
-    cycles = jnp.hypot(jnp.fft.fftfreq(2 * rows, 1 / rows)[:, None], jnp.arange(columns + 1) / 2)
-    octave = jnp.log2(jnp.clip(cycles, BAND_CENTRES[0], BAND_CENTRES[-1]))
+    return band_shares(jnp.hypot(jnp.fft.fftfreq(2 * rows, 1 / rows)[:, None], jnp.arange(columns + 1) / 2))
+
+
+def band_shares(cycles: Float[Array | np.ndarray, "rows columns"]) -> Float[Array, "bands rows columns"]:
+    """Overlapping octaves that sum to one at every frequency. Sharp bands would ring."""
+    octave = jnp.log(jnp.clip(cycles, BAND_CENTRES[0], BAND_CENTRES[-1])) / math.log(2)  # ONNX has no log2
     hats = jnp.maximum(1 - jnp.abs(octave - np.log2(BAND_CENTRES)[:, None, None]), 0)
     return jnp.concatenate([(cycles == 0)[None], hats * (cycles > 0)])

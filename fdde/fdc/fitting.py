@@ -1,6 +1,7 @@
 """Fitting a combination to held-out images, on the host in float64."""
 
 import dataclasses
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,19 +15,20 @@ from scipy import ndimage, optimize
 from fdde.config import Candidate, Estimator
 from fdde.fdc.combination import (
     BAND_CENTRES,
+    PAPER_CYCLES,
     PAPER_GRID,
     Combination,
     band_filters,
     combine,
     doubts,
-    from_mirrored_spectrum,
     log_depth,
-    mirrored_spectrum,
 )
+from fdde.fdc.fourier import inverse_mirrored_dft, mirrored_dft
 from fdde.resample import resize
 
 _PIXELS = 1000  # of each image; its errors are too smooth for more to tell more
 _PAPER_RADIUS = 32
+_PAPER_IMAGES_PER_CANDIDATE = 4  # with fewer, its fit is worse than the plain mean, at times by metres
 _FEWEST_SCENES = 3  # to cross-validate on
 _RIDGES = np.geomspace(1e-4, 1e2, 13)
 _COVERAGE = 0.9
@@ -65,13 +67,22 @@ def observe(
 
 @jax.jit
 def _summaries(outputs: Array, truth: Array, cells: Array) -> tuple[Array, Array, Array, Array]:
-    depths, filters = outputs[:, 0], band_filters(outputs.shape[-2:])
-    bands = lax.map(lambda log: from_mirrored_spectrum(filters * mirrored_spectrum(log))[:, *cells], log_depth(depths))
+    depths, filters = outputs[:, 0], band_filters(outputs.shape[-2:])[..., None]
+    bands = lax.map(lambda log: inverse_mirrored_dft(filters * mirrored_dft(log))[:, *cells], log_depth(depths))
     return resize(depths, PAPER_GRID), resize(truth, PAPER_GRID), outputs[:, :, *cells], bands
 
 
 def _cells(places: np.ndarray, grid: Sequence[int]) -> Int[np.ndarray, "2 pixels"]:
     return (places * np.array(grid)[:, None]).astype(np.int32)
+
+
+def safe_estimator(estimator: Estimator, candidates: int, images: int) -> Estimator:
+    needed = _PAPER_IMAGES_PER_CANDIDATE * candidates
+    if estimator != "paper" or candidates == 1 or images >= needed:
+        return estimator
+    message = "the paper's estimator needs %d held-out images for %d candidates, so the regularised one is fitted"
+    logging.getLogger(__name__).warning(message, needed, candidates)
+    return "regularised"
 
 
 def fit(observations: Sequence[Observation], candidates: Sequence[Candidate], estimator: Estimator) -> Combination:
@@ -85,8 +96,7 @@ def fit(observations: Sequence[Observation], candidates: Sequence[Candidate], es
 
 
 def _fit_paper(observations: Sequence[Observation], candidates: tuple[Candidate, ...]) -> Combination:
-    rows, columns = PAPER_GRID
-    low = np.hypot(np.fft.fftfreq(rows, 1 / rows)[:, None], np.arange(columns // 2 + 1)) <= _PAPER_RADIUS
+    low = PAPER_CYCLES <= _PAPER_RADIUS
 
     def coefficients(maps: np.ndarray) -> Float[np.ndarray, "*batch frequencies 2"]:
         spectrum = np.fft.rfft2(maps.astype(np.float64))[..., low]

@@ -30,12 +30,15 @@ end_header
 
 
 def point_cloud(
-    depth: Float[np.ndarray, "height width"], pixels: UInt8[np.ndarray, "height width 3"], camera: Camera
+    depth: Float[np.ndarray, "height width"],
+    pixels: UInt8[np.ndarray, "height width 3"],
+    camera: Camera,
+    most: int = MAX_POINTS,
 ) -> tuple[Float32[np.ndarray, "points 3"], UInt8[np.ndarray, "points 3"]]:
-    """Positions in metres and their colours, without holes or streaks. A large photo is thinned to `MAX_POINTS`."""
+    """Positions in metres and their colours, without holes or streaks. A large photo is thinned to `most` points."""
     if pixels.shape != (*depth.shape, 3):
         raise FddeError(f"a photo of shape {pixels.shape} cannot colour depth of shape {depth.shape}")
-    step = math.ceil(math.sqrt(depth.size / MAX_POINTS))
+    step = math.ceil(math.sqrt(depth.size / most))
     depth, pixels = depth[::step, ::step], pixels[::step, ::step]
     camera = dataclasses.replace(camera, focal_px=camera.focal_px / step, cx=camera.cx / step, cy=camera.cy / step)
     depth = np.where(np.isfinite(depth) & (depth > 0), depth, np.nan)
@@ -49,7 +52,12 @@ def write_point_cloud(
     pixels: UInt8[np.ndarray, "height width 3"],
     camera: Camera,
 ) -> None:
-    positions, colours = point_cloud(depth, pixels, camera)
+    write_ply(path, *point_cloud(depth, pixels, camera))
+
+
+def write_ply(
+    path: str | os.PathLike[str], positions: Float32[np.ndarray, "points 3"], colours: UInt8[np.ndarray, "points 3"]
+) -> None:
     vertices = np.empty(len(positions), _VERTEX)
     vertices["position"], vertices["colour"] = positions, colours
     with atomic_path(path) as temporary, temporary.open("wb") as file:

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import cv2
 import numpy as np
@@ -48,16 +49,23 @@ def colourise(depth: Float[np.ndarray, "height width"], near: float, far: float)
 
 
 def scale_bar(width: int, near: float, far: float) -> UInt8[np.ndarray, "rows width 3"]:
-    """A strip that says how many metres each colour is."""
+    """A strip that says how many metres each of `colourise`'s colours is."""
+    return labelled_bar(width, partial(np.geomspace, near, far), lambda metres: colourise(metres, near, far))
+
+
+def labelled_bar(
+    width: int, steps: Callable[[int], np.ndarray], colours: Callable[[np.ndarray], np.ndarray]
+) -> UInt8[np.ndarray, "rows width 3"]:
+    """`steps` gives so many values in metres from one end to the other, and `colours` colours a map of them."""
     text_size = max(10, width // 45)
     margin, font = 2 * text_size, ImageFont.load_default(text_size)
     top, bottom, length = text_size // 2, text_size * 3 // 2, width - 2 * margin
     bar = Image.new("RGB", (width, 3 * text_size + 2), "white")
-    ramp = colourise(np.tile(np.geomspace(near, far, length), (bottom - top, 1)), near, far)
+    ramp = colours(np.tile(steps(length), (bottom - top, 1)))
     bar.paste(Image.fromarray(ramp), (margin, top))
     draw = ImageDraw.Draw(bar)
     ticks = 5 if width >= 240 else 3
-    for x, metres in zip(np.linspace(margin, margin + length - 1, ticks), np.geomspace(near, far, ticks), strict=True):
+    for x, metres in zip(np.linspace(margin, margin + length - 1, ticks), steps(ticks), strict=True):
         draw.line([(x, bottom), (x, bottom + text_size // 4)], "black", max(1, text_size // 12))
         label = f"{metres:.{2 if metres < 10 else 1 if metres < 100 else 0}f} m"
         draw.text((x, bottom + text_size // 4), label, "black", font, anchor="ma")

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fdde.errors import FddeError
+from fdde.extras import import_extra
 from fdde.files.atomic import atomic_path
 from fdde.files.images import Pixels, check_size
 
@@ -62,7 +62,7 @@ def survey(path: str | os.PathLike[str], most: int) -> tuple[int, Iterator[Pixel
 @contextmanager
 def video_writer(path: str | os.PathLike[str]) -> Iterator[Callable[[Timing, Pixels], None]]:
     """Yield a function that adds a frame to an H.264 video. The file appears when the block ends well."""
-    av = _import_av()
+    av = import_extra("av", "video")
     with atomic_path(path) as temporary, av.open(temporary, "w") as container:
 
         def write(timing: Timing, pixels: Pixels) -> None:
@@ -93,7 +93,7 @@ def _add_stream(container: "av.container.OutputContainer", frame: "av.VideoFrame
 
 
 def _decode(path: Path) -> Iterator[_LazyFrame]:
-    av = _import_av()
+    av = import_extra("av", "video")
     try:
         # A playlist can have any name, and must not make FFmpeg reach for the network.
         with av.open(path, options={"protocol_whitelist": "file"}) as container:
@@ -142,11 +142,3 @@ def _upright(frame: "av.VideoFrame", size: tuple[int, int], turn: np.ndarray) ->
     if abs(turn[0, 1]) > abs(turn[0, 0]):
         pixels, turn = pixels.swapaxes(0, 1), turn[::-1]
     return np.ascontiguousarray(pixels[:: -1 if turn[1, 1] < 0 else 1, :: -1 if turn[0, 0] < 0 else 1])
-
-
-def _import_av() -> ModuleType:
-    try:
-        import av
-    except ImportError as error:
-        raise FddeError("video needs PyAV: pip install 'fdde[video]'") from error
-    return av

@@ -33,7 +33,7 @@ class SidePaths(nn.Module):
     def __call__(self, features: Features) -> Float[Array, "batch 800"]:
         each_block = nn.scan(_Path, variable_axes={"params": 0}, split_rngs={"params": True}, out_axes=1)
         paths = [
-            each_block(channels, name=f"stage{stage}")(None, taps)[1].reshape(len(features.vector), -1)
+            each_block(channels, name=f"stage{stage}")(None, taps)[1].reshape(features.vector.shape[0], -1)
             for stage, channels, taps in zip((3, 4), _PATH_CHANNELS, features.taps, strict=True)
         ]
         dense = nn.Dense(_OUTPUTS, use_bias=False, kernel_init=nn.initializers.zeros, name="dense")

@@ -40,7 +40,7 @@ class DinoV2(nn.Module):
 
     @nn.compact
     def __call__(self, images: Float[Array, "batch height width 3"]) -> list[Tap]:
-        batch, rows, columns = len(images), images.shape[1] // PATCH, images.shape[2] // PATCH
+        batch, rows, columns = images.shape[0], images.shape[1] // PATCH, images.shape[2] // PATCH
         patches = images.reshape(batch, rows, PATCH, columns, PATCH, 3).swapaxes(2, 3)
         x = nn.Dense(self.width, dtype=images.dtype, name="embed")(patches.reshape(-1, PATCH * PATCH * 3))
         small = nn.initializers.normal(0.02)

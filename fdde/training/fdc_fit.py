@@ -1,10 +1,9 @@
 """The last step of training: fitting each quality's combination on held-out frames."""
 
 import dataclasses
-import logging
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import jax
 from jax import Array
@@ -19,14 +18,20 @@ from fdde.evaluation.metrics import seen_part
 from fdde.evaluation.scoring import camera_of
 from fdde.fdc.candidates import predict_candidates
 from fdde.fdc.combination import grid_for
-from fdde.fdc.fitting import fit, observe
+from fdde.fdc.fitting import Observation, fit, observe, safe_estimator
 from fdde.inference import working_photo
 from fdde.model import Model
 from fdde.progress import progress
 
-log = logging.getLogger(__name__)
 
-_PAPER_IMAGES_PER_CANDIDATE = 4  # with fewer, its fit is worse than the plain mean, at times by metres
+class Passes(NamedTuple):
+    example: Example  # the part of a frame that the protocol shows
+    outputs: Float[Array, "candidates outputs rows columns"]  # at the canonical focal length
+    focal_scale: float  # from there to true metres
+
+    def observed(self, scene: str) -> Observation:
+        """A combination is applied at the canonical focal length, so a bias fitted in true metres would be off."""
+        return observe(self.outputs, self.example.depth / self.focal_scale, scene)
 
 
 def fit_fdc(model: Model, frames: Sequence[Frame], config: FdcConfig, protocol: Protocol) -> Model:
@@ -35,37 +40,30 @@ def fit_fdc(model: Model, frames: Sequence[Frame], config: FdcConfig, protocol: 
     frames = spread_subset(frames, config.max_images)
     outputs = progress(candidate_outputs(model, frames, every, protocol), "fitting FDC", total=len(frames))
     observations = [
-        observe(maps, example.depth, place_of(frame))
-        for (example, maps), frame in zip(outputs, frames, strict=True)
-        if example.depth.any()
+        passes.observed(place_of(frame))
+        for passes, frame in zip(outputs, frames, strict=True)
+        if passes.example.depth.any()
     ]
     if not observations:
         raise FddeError("no held-out frame has any true depth to fit FDC on")
     combinations = {}
     for quality, candidates in qualities.items():
         indices = [every.index(candidate) for candidate in candidates]
-        estimator, needed = config.estimator, _PAPER_IMAGES_PER_CANDIDATE * len(candidates)
-        if estimator == "paper" and len(candidates) > 1 and len(observations) < needed:
-            log.warning(
-                "the paper's estimator needs %d held-out images, so %s gets the regularised one", needed, quality
-            )
-            estimator = "regularised"
+        estimator = safe_estimator(config.estimator, len(candidates), len(observations))
         combinations[quality] = fit([each.of(indices) for each in observations], candidates, estimator)
     return dataclasses.replace(model, combinations=combinations)
 
 
 def candidate_outputs(
     model: Model, frames: Sequence[Frame], candidates: tuple[Candidate, ...], protocol: Protocol
-) -> Iterator[tuple[Example, Float[Array, "candidates outputs rows columns"]]]:
-    """The part of each frame that the protocol shows, and its candidates as `predict` makes them.
-
-    Both are at the canonical focal length, where the combination is applied. A bias fitted in true metres would be off.
-    """
+) -> Iterator[Passes]:
+    """Each frame's candidates, as `predict` makes them."""
     model = jax.device_put(model.folded())
     for example in read_in_threads(lambda frame: seen_part(frame.read(), protocol), frames):
         image, focal_px = working_photo(example.image, camera_of(example, model), model)
-        depth = example.depth / model.config.focal_scale(focal_px, image.shape[:2])
-        yield dataclasses.replace(example, depth=depth), _candidates(model, image, candidates)
+        yield Passes(
+            example, _candidates(model, image, candidates), model.config.focal_scale(focal_px, image.shape[:2])
+        )
 
 
 @partial(jax.jit, static_argnames="candidates")

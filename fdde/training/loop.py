@@ -39,13 +39,14 @@ class Loop:
     data_aspect: float
     checkpoints: Checkpoints
     monitor: Monitor
+    validates: bool = True
 
-    def run(self) -> Model:
-        """Train what is left of every phase."""
+    def run(self, phases: int | None = None) -> Model:
+        """Train what is left of the first so many phases, or of all."""
         done, model, first = self.checkpoints.latest_step, self.model, 0
         if done:
             log.info("resuming from step %d of %d", done, sum(phase.steps for phase in self.config.phases))
-        for number, phase in enumerate(self.config.phases, 1):
+        for number, phase in enumerate(self.config.phases[:phases], 1):
             steps = range(first, first + phase.steps)
             first = steps.stop
             if not steps or steps.stop < done:
@@ -95,7 +96,7 @@ class Loop:
             due = done % config.checkpoint_every == 0 or last
             if due:
                 self.checkpoints.save(done, state)
-            if (done % config.validate_every == 0 or last) and not any_process(bool(received())):
+            if self.validates and (done % config.validate_every == 0 or last) and not any_process(bool(received())):
                 self.monitor.validate(done, self._model_at(state))
             if any_process(bool(received())):
                 if not due:

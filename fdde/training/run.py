@@ -8,7 +8,7 @@ from pathlib import Path
 import jax
 
 from fdde import model_file
-from fdde.config import Config
+from fdde.config import Config, Protocol
 from fdde.data.example import Frame
 from fdde.data.sources import has_test_split, open_frames
 from fdde.data.sources.source import Split
@@ -29,6 +29,7 @@ from fdde.training.start import data_aspect, starting_model
 log = logging.getLogger(__name__)
 
 TEST_SCORES = "test_scores.json"
+HELD_OUT_MODEL = "held_out.safetensors"  # the model before any phase on all data, which validation scenes can judge
 _SAMPLES = 16
 _INDOOR_RANGE_M = 10.0
 
@@ -41,8 +42,10 @@ def train(config: Config) -> Model:
             f"batch_size {config.batch_size} must be a multiple of the {jax.device_count()} devices "
             f"times the {config.micro_batches} micro-batches"
         )
+    if config.all_data_phases >= len(config.phases):
+        raise FddeError(f"all_data_phases must be below the {len(config.phases)} phases, so that FDC can be fitted")
     frames = frames_of(config, "train")
-    training, validation = _divide(frames, config)
+    training, validation = divide(frames, config)
     found = survey(training)
     devices = f"{jax.device_count()} {jax.default_backend()} device{'s' * (jax.device_count() > 1)}"
     log.info("training on %s: %s; %d frames held out", devices, found, len(validation))
@@ -65,12 +68,8 @@ def train(config: Config) -> Model:
                 config.loss, max_depth=config.loss.max_depth or max(_INDOOR_RANGE_M, found.farthest)
             )
             ranged = dataclasses.replace(config, loss=loss)
-            trained = Loop(ranged, start, training, data_aspect(config, samples), checkpoints, monitor).run()
-            fitted = fit_fdc(trained, validation, config.fdc, protocol)
-            if is_first_process():
-                model_file.save(fitted, folder / model_file.FILENAME)
-            any_process(True)  # wait for the file
-            log.info("saved %s", folder / model_file.FILENAME)
+            loop = Loop(ranged, start, training, data_aspect(config, samples), checkpoints, monitor)
+            _save(_train_and_fit(loop, validation, protocol), folder / model_file.FILENAME)
         model = model_file.load(folder)
         if config.test_quality and has_test_split(config.data) and not any_process((folder / TEST_SCORES).exists()):
             test = spread_subset(frames_of(config, "test"), config.max_images)
@@ -81,7 +80,30 @@ def train(config: Config) -> Model:
     return model
 
 
-def _divide(frames: list[Frame], config: Config) -> tuple[list[Frame], list[Frame]]:
+def _train_and_fit(loop: Loop, validation: list[Frame], protocol: Protocol) -> Model:
+    config = loop.config
+    before_fit = len(config.phases) - config.all_data_phases
+    if not config.all_data_phases:
+        return fit_fdc(loop.run(), validation, config.fdc, protocol)
+    held_out = Path(config.workdir, HELD_OUT_MODEL)
+    if not any_process(held_out.exists()):
+        if loop.checkpoints.latest_step > sum(phase.steps for phase in config.phases[:before_fit]):
+            raise FddeError(f"{held_out} is gone, and with it this run's FDC fit; restore it or use another --workdir")
+        _save(fit_fdc(loop.run(before_fit), validation, config.fdc, protocol), held_out)
+    trained = dataclasses.replace(loop, frames=[*loop.frames, *validation], validates=False).run()
+    return dataclasses.replace(trained, combinations=model_file.read(held_out).combinations)
+
+
+def _save(model: Model, path: Path) -> None:
+    if is_first_process():
+        model_file.save(model, path)
+    any_process(True)  # wait for the file
+    log.info("saved %s", path)
+
+
+def divide(frames: list[Frame], config: Config) -> tuple[list[Frame], list[Frame]]:
+    """A run's training and validation frames."""
+
     def divided(usable: list[Frame]) -> tuple[list[Frame], list[Frame]]:
         # Whoever tunes a model on two rooms wants it to learn both.
         training, validation = hold_out(usable, config.validation_share, may_divide=config.start_from is not None)

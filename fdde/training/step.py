@@ -69,10 +69,8 @@ def train_step(state: State, batch: Batch, step: int, recipe: Recipe) -> tuple[S
     loss, gradients = _accumulated(partial(_loss, frozen=state.frozen, recipe=recipe), state.trained, batch, recipe)
     updates, optimiser = _optimiser(phase).update(gradients, state.optimiser, state.trained)
     rate = learning_rate(phase, step)
-    trained = {
-        name: weight - updates[name] * rate * (phase.trunk_rate if part_of(name) in ("trunk", "adapters") else 1)
-        for name, weight in state.trained.items()
-    }
+    factors = {"trunk": phase.trunk_rate, "adapters": phase.trunk_rate, "side_paths": phase.side_path_rate, "head": 1}
+    trained = {name: weight - updates[name] * rate * factors[part_of(name)] for name, weight in state.trained.items()}
     average = None
     if state.average is not None:
         averaged_steps = jnp.maximum(step + 1 - round((1 - phase.average_share) * phase.steps), 1)

@@ -1,10 +1,8 @@
 """What the sources of NYU Depth v2 share: its camera, and the optional libraries that read it."""
 
-import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from fdde.data.example import Example
 from fdde.data.nyu import FOCAL_PX, SHAPE
 from fdde.data.sources.source import Request
 from fdde.errors import FddeError
+from fdde.extras import import_extra
 
 
 def nyu_example(image: UInt8[np.ndarray, "height width 3"], metres: Float[np.ndarray, "rows columns"]) -> Example:
@@ -30,17 +29,10 @@ def refuse_raw_depth(data: str, request: Request) -> None:
         raise FddeError(f"{data} has one depth map a frame. Only nyu_depth_v2_labeled.mat offers raw depth beside it.")
 
 
-def import_extra(module: str) -> ModuleType:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise FddeError(f"Reading this data needs {module} ({error}). Run: pip install 'fdde[nyu]'") from error
-
-
 @contextmanager
 def open_hdf5(path: Path) -> Iterator[Any]:
     """Whatever goes wrong in reading the file becomes one line with its name."""
-    h5py = import_extra("h5py")
+    h5py = import_extra("h5py", "nyu")
     try:
         with h5py.File(path, "r", locking=False) as file:  # many cluster file systems refuse HDF5's locks
             yield file

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from fdde.data.example import Example, Frame
-from fdde.data.sources.nyu import import_extra, nyu_example, refuse_raw_depth
+from fdde.data.sources.nyu import nyu_example, refuse_raw_depth
 from fdde.data.sources.source import Request, Split
 from fdde.data.sources.tfds_names import TFDS_SPLITS, record_numbers
 from fdde.data.sources.tfds_preparing import PREPARED, prepare
 from fdde.errors import FddeError
+from fdde.extras import import_extra
 
 
 def recognises(data: str) -> bool:
@@ -24,7 +25,7 @@ def has_test_split(data: str) -> bool:
 
 def open_frames(data: str, request: Request) -> list[Frame]:
     refuse_raw_depth(data, request)
-    import_extra("tensorflow_datasets")  # say so now, and not after hours of preparing
+    import_extra("tensorflow_datasets", "nyu")  # say so now, and not after hours of preparing
     folder = _folder(data)
     if _prepared_at(folder) is None:
         prepare(folder)
@@ -53,7 +54,7 @@ def _prepared_at(folder: Path) -> Path | None:
 
 
 def _record_readers(prepared: Path, split: Split) -> list[Callable[[], Example]]:
-    tfds = import_extra("tensorflow_datasets")
+    tfds = import_extra("tensorflow_datasets", "nyu")
     if not any(prepared.glob("*.array_record-*")):
         raise FddeError(
             f"{prepared} is not in the array_record format, which can be read in any order without TensorFlow. "
@@ -74,7 +75,7 @@ def _record_readers(prepared: Path, split: Split) -> list[Callable[[], Example]]
 
 
 def _read(features: Any, shard: Any, position: int) -> Example:
-    records = import_extra("array_record.python.array_record_data_source")
+    records = import_extra("array_record.python.array_record_data_source", "nyu")
     try:
         # tfds's own data source keeps every shard open, and the full set's 1,024 would pass the usual limit.
         with records.ArrayRecordDataSource([shard]) as source:

@@ -1,0 +1,1 @@
+"""The paper's ablation: each network with and without DBE, FDC and REF."""

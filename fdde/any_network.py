@@ -1,0 +1,132 @@
+"""FDC and REF around any function from images to depth, JAX or not."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import jax.numpy as jnp
+import msgspec
+import numpy as np
+from jax import Array
+from jaxtyping import Float32
+from numpy.typing import ArrayLike
+
+from fdde import refine as ref
+from fdde.config import Candidate, Estimator, paper_candidates
+from fdde.errors import FddeError
+from fdde.fdc.candidates import Network, predict_candidates
+from fdde.fdc.combination import FITTED, Combination, combine, grid_for
+from fdde.fdc.fitting import fit, observe, safe_estimator
+from fdde.files.images import as_rgb
+from fdde.files.tensors import as_tensors, read_tensors, write_tensors
+from fdde.photo_shapes import resized
+from fdde.resample import Shape
+
+DepthFunction = Callable[[Float32[np.ndarray, "batch height width 3"]], Any]
+
+_MOST_PIXELS = 960 * 1280  # of the copy of a photo that crops are cut from
+_Side = Annotated[int, msgspec.Meta(ge=1)]
+
+
+@dataclass(frozen=True)
+class _Settings:
+    candidates: tuple[Candidate, ...]
+    estimator: Estimator
+    size: tuple[_Side, _Side] | None
+
+
+@dataclass(frozen=True)
+class Fdc:
+    """A depth function with a fitted combination. Call it with an RGB photo.
+
+    The function takes [batch, height, width, 3] float32 RGB in 0..1, and returns [batch, rows, columns] metres.
+    """
+
+    function: DepthFunction
+    combination: Combination
+    size: Shape | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        function: DepthFunction,
+        examples: Iterable[tuple[ArrayLike, ArrayLike] | tuple[ArrayLike, ArrayLike, str]],
+        *,
+        size: Shape | None = None,
+        candidates: Sequence[Candidate] = paper_candidates(18),
+        estimator: Estimator = "regularised",
+    ) -> "Fdc":
+        """From (photo, true metres) or (photo, true metres, scene) that the function was not trained on.
+
+        `size` is the height and width that the function takes; by default, each photo's own.
+        """
+        try:
+            fields = msgspec.to_builtins(_Settings(tuple(candidates), estimator, size))
+            settings = msgspec.convert(fields, _Settings)
+        except msgspec.ValidationError as error:
+            raise FddeError(f"bad setting: {error}".replace("$.", "")) from error
+        if not candidates:
+            raise FddeError("FDC needs at least one candidate")
+        unfitted, observations = cls(function, Combination(settings.candidates), settings.size), []
+        for index, (photo, depth, *scene) in enumerate(examples):
+            truth = np.nan_to_num(np.asarray(depth, np.float32), posinf=0)
+            if truth.ndim != 2:
+                raise FddeError(f"example {index}'s depth must have shape (height, width), not {truth.shape}")
+            if (truth > 0).any():
+                observations.append(observe(unfitted._outputs(as_rgb(photo))[:, 0], truth, str(scene or index)))
+        if not observations:
+            raise FddeError("no example has any true depth to fit FDC on")
+        estimator = safe_estimator(estimator, len(candidates), len(observations))
+        return dataclasses.replace(unfitted, combination=fit(observations, candidates, estimator))
+
+    def __call__(self, photo: ArrayLike, *, refine: bool = True) -> Float32[np.ndarray, "height width"]:
+        pixels = as_rgb(photo)
+        depth = resized(np.array(combine(self._outputs(pixels)[:, :, 0], self.combination)[0]), pixels.shape[:2])
+        return refine_depth(pixels, depth) if refine else depth
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Everything but the function."""
+        settings = _Settings(self.combination.candidates, self.combination.estimator, self.size)
+        write_tensors(path, settings, as_tensors({name: getattr(self.combination, name) for name in FITTED}))
+
+    @classmethod
+    def load(cls, function: DepthFunction, path: str | os.PathLike[str]) -> "Fdc":
+        settings, tensors = read_tensors(Path(path), _Settings, "FDC fit")
+        fitted: Any = {name: tensors.get(name) for name in FITTED}
+        return cls(function, Combination(settings.candidates, settings.estimator, **fitted), settings.size)
+
+    def _outputs(self, pixels: np.ndarray) -> Float32[Array, "candidates 1 1 rows columns"]:
+        shrink = min(1.0, math.sqrt(_MOST_PIXELS / math.prod(pixels.shape[:2])))
+        pixels = resized(pixels, _scaled(pixels.shape, shrink))
+        size = self.size or pixels.shape
+        network = Network(self._apply, lambda _, resolution: _scaled(size, resolution), traceable=False)
+        return predict_candidates(
+            network, jnp.asarray(pixels[None]), self.combination.candidates, grid_for(pixels.shape)
+        )
+
+    def _apply(self, planes: Array) -> Array:
+        images = np.ascontiguousarray(np.moveaxis(np.asarray(planes), 1, -1).clip(0, 1))
+        depth = np.asarray(self.function(images), np.float32)
+        if depth.ndim != 3 or len(depth) != len(images):
+            raise FddeError(
+                f"for images {images.shape}, the function must return (1, rows, columns), not {depth.shape}"
+            )
+        if not np.isfinite(depth).all():
+            raise FddeError("the function returned depth that is not finite")
+        return jnp.asarray(depth[:, None])
+
+
+def refine_depth(photo: ArrayLike, depth: ArrayLike) -> Float32[np.ndarray, "rows columns"]:
+    """REF alone, for an RGB photo and a depth map of any size over the same view."""
+    depth = np.asarray(depth, np.float32)
+    if depth.ndim != 2 or not depth.size or not (np.isfinite(depth) & (depth > 0)).all():
+        raise FddeError("REF needs a (height, width) map of positive depth, without holes")
+    return ref.refine(depth, ref.segment(as_rgb(photo)))
+
+
+def _scaled(shape: Sequence[int], factor: float) -> Shape:
+    return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))

@@ -1,0 +1,43 @@
+"""Serving the page to this machine alone."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+
+from fdde.app.page import build_page
+from fdde.model import Model
+
+MAX_UPLOAD_MB = 100
+
+
+@contextmanager
+def serving(model: Model, port: int | None = None, *, open_browser: bool = False) -> Iterator[str]:
+    """Yields the address. Photos and results stay in a private folder that is deleted afterwards."""
+    with tempfile.TemporaryDirectory(prefix="fdde-app-") as folder:
+        os.environ["GRADIO_TEMP_DIR"] = folder
+        page = build_page(model, Path(folder))
+        # Everything that an environment variable could open up is given. Checking the host stops DNS rebinding.
+        _, address, _ = page.launch(
+            server_name="127.0.0.1",
+            server_port=port,
+            share=False,
+            run_history=False,
+            enable_monitoring=False,
+            mcp_server=False,
+            ssr_mode=False,
+            footer_links=[],
+            max_file_size=f"{MAX_UPLOAD_MB}mb",
+            app_kwargs={"middleware": [Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])]},
+            inbrowser=open_browser,
+            prevent_thread_lock=True,
+            quiet=True,
+        )
+        try:
+            yield address
+        finally:
+            page.close(verbose=False)

@@ -1,0 +1,1 @@
+"""Tables and figures of results, as Markdown, CSV and one HTML page."""

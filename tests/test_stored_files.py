@@ -1,0 +1,22 @@
+import logging
+import shutil
+
+import numpy as np
+import pytest
+from stored_files import STORED, outputs, run_config
+
+import fdde
+from fdde.training.run import train
+
+
+@pytest.mark.parametrize("name", ["dense", "den"])
+def test_a_model_of_format_1_gives_the_depth_and_uncertainty_that_it_gave(name):
+    recorded = np.load(STORED / "outputs.npz")[name]
+    np.testing.assert_allclose(outputs(fdde.load(STORED / f"{name}.safetensors")), recorded, rtol=1e-3, equal_nan=False)
+
+
+def test_a_half_done_run_of_format_1_resumes_to_the_same_model(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "fdde")
+    model = train(run_config(shutil.copytree(STORED / "run", tmp_path / "run")))
+    assert "resuming from step 3 of 6" in caplog.text
+    np.testing.assert_allclose(outputs(model)[0], np.load(STORED / "outputs.npz")["dense"][0], rtol=5e-3)
