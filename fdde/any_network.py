@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
+import jax
 import jax.numpy as jnp
 import msgspec
 import numpy as np
@@ -20,15 +21,16 @@ from fdde.config import Candidate, Estimator, paper_candidates
 from fdde.errors import FddeError
 from fdde.fdc.candidates import Network, predict_candidates
 from fdde.fdc.combination import FITTED, Combination, combine, grid_for
-from fdde.fdc.fitting import fit, observe, safe_estimator
+from fdde.fdc.fitting import Observation, fit, observe, safe_estimator
 from fdde.files.images import as_rgb
 from fdde.files.tensors import as_tensors, read_tensors, write_tensors
 from fdde.photo_shapes import resized
-from fdde.resample import Shape
+from fdde.resample import Shape, scaled, shrunk_to
 
 DepthFunction = Callable[[Float32[np.ndarray, "batch height width 3"]], Any]
 
-_MOST_PIXELS = 960 * 1280  # of the copy of a photo that crops are cut from
+_MOST_PIXELS = 960 * 1280  # of the copy of a photo that crops are cut from and combined on
+_MOST_MISMATCH = 8
 _Side = Annotated[int, msgspec.Meta(ge=1)]
 
 
@@ -65,7 +67,9 @@ class Fdc:
         `size` is the height and width that the function takes; by default, each photo's own.
         """
         try:
-            fields = msgspec.to_builtins(_Settings(tuple(candidates), estimator, size))
+            fields = msgspec.to_builtins(
+                _Settings(tuple(candidates), estimator, size), enc_hook=lambda number: number.tolist()
+            )
             settings = msgspec.convert(fields, _Settings)
         except msgspec.ValidationError as error:
             raise FddeError(f"bad setting: {error}".replace("$.", "")) from error
@@ -74,18 +78,20 @@ class Fdc:
         unfitted, observations = cls(function, Combination(settings.candidates), settings.size), []
         for index, (photo, depth, *scene) in enumerate(examples):
             truth = np.nan_to_num(np.asarray(depth, np.float32), posinf=0)
-            if truth.ndim != 2:
-                raise FddeError(f"example {index}'s depth must have shape (height, width), not {truth.shape}")
             if (truth > 0).any():
-                observations.append(observe(unfitted._outputs(as_rgb(photo))[:, 0], truth, str(scene or index)))
+                observations.append(unfitted._observe(photo, truth, str(scene or index)))
         if not observations:
             raise FddeError("no example has any true depth to fit FDC on")
+        ratio = np.median([each.outputs[0, 0] / each.truth for each in observations])
+        if not 1 / _MOST_MISMATCH < ratio < _MOST_MISMATCH:
+            raise FddeError(f"the function gives {ratio:.3g} times the true depth; both must be in metres")
         estimator = safe_estimator(estimator, len(candidates), len(observations))
         return dataclasses.replace(unfitted, combination=fit(observations, candidates, estimator))
 
     def __call__(self, photo: ArrayLike, *, refine: bool = True) -> Float32[np.ndarray, "height width"]:
         pixels = as_rgb(photo)
-        depth = resized(np.array(combine(self._outputs(pixels)[:, :, 0], self.combination)[0]), pixels.shape[:2])
+        depths = self._outputs(pixels, shrunk_to(pixels.shape, _MOST_PIXELS))[:, :, 0]
+        depth = resized(np.array(jax.jit(combine)(depths, self.combination)[0]), pixels.shape[:2])
         return refine_depth(pixels, depth) if refine else depth
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -99,14 +105,19 @@ class Fdc:
         fitted: Any = {name: tensors.get(name) for name in FITTED}
         return cls(function, Combination(settings.candidates, settings.estimator, **fitted), settings.size)
 
-    def _outputs(self, pixels: np.ndarray) -> Float32[Array, "candidates 1 1 rows columns"]:
-        shrink = min(1.0, math.sqrt(_MOST_PIXELS / math.prod(pixels.shape[:2])))
-        pixels = resized(pixels, _scaled(pixels.shape, shrink))
+    def _outputs(self, pixels: np.ndarray, grid: Shape) -> Float32[Array, "candidates 1 1 rows columns"]:
+        pixels = resized(pixels, shrunk_to(pixels.shape, _MOST_PIXELS))
         size = self.size or pixels.shape
-        network = Network(self._apply, lambda _, resolution: _scaled(size, resolution), traceable=False)
-        return predict_candidates(
-            network, jnp.asarray(pixels[None]), self.combination.candidates, grid_for(pixels.shape)
-        )
+        network = Network(self._apply, lambda _, resolution: scaled(size, resolution), traceable=False)
+        return predict_candidates(network, jnp.asarray(pixels[None]), self.combination.candidates, grid)
+
+    def _observe(self, photo: ArrayLike, truth: np.ndarray, scene: str) -> Observation:
+        pixels = as_rgb(photo)
+        if truth.ndim != 2 or not math.isclose(
+            truth.shape[1] / truth.shape[0], pixels.shape[1] / pixels.shape[0], rel_tol=0.1
+        ):
+            raise FddeError(f"depth of shape {truth.shape} is not a map of a photo of shape {pixels.shape}")
+        return observe(self._outputs(pixels, grid_for(pixels.shape))[:, 0], truth, scene)
 
     def _apply(self, planes: Array) -> Array:
         images = np.ascontiguousarray(np.moveaxis(np.asarray(planes), 1, -1).clip(0, 1))
@@ -126,7 +137,3 @@ def refine_depth(photo: ArrayLike, depth: ArrayLike) -> Float32[np.ndarray, "row
     if depth.ndim != 2 or not depth.size or not (np.isfinite(depth) & (depth > 0)).all():
         raise FddeError("REF needs a (height, width) map of positive depth, without holes")
     return ref.refine(depth, ref.segment(as_rgb(photo)))
-
-
-def _scaled(shape: Sequence[int], factor: float) -> Shape:
-    return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))

@@ -1,9 +1,9 @@
 """The `fdde` command."""
 
 import argparse
+import gc
 import importlib
 import logging
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from importlib.metadata import version
 from typing import NoReturn
 
 from fdde.allocator import keep_freed_memory
+from fdde.caches import keep_programs
 from fdde.errors import FddeError, Interrupted
 
 COMMANDS = {
@@ -82,9 +83,11 @@ def _pair(name: str, value: str) -> tuple[str, str]:
 def run_program(argv: Sequence[str] | None = None) -> NoReturn:
     """`main`, with the process-wide settings that suit a process of its own."""
     keep_freed_memory()
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111  (Path.home can raise)
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{cache}/fdde/compiled")
-    sys.exit(main(argv))
+    keep_programs()
+    gc.set_threshold(100_000)  # imports and tracing make many objects that all stay
+    status = main(argv)
+    gc.freeze()  # or the interpreter walks through them all on its way out
+    sys.exit(status)
 
 
 class _AboveProgress(logging.Handler):

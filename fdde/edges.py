@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float32, UInt8
 
 from fdde.photo_shapes import resized
+from fdde.resample import shrunk_to
 
 _MOST_PIXELS = 1200 * 900  # edges are placed on a grid of at most this size
 _RIDGE_CELLS = 13  # on depth's own grid: a steep stretch that is wider than this is a slanted surface
@@ -24,8 +25,7 @@ def enlarge_along_edges(
     """
     if math.prod(photo.shape[:2]) <= depth.size:
         return resized(depth, photo.shape[:2])
-    shrink = min(1.0, math.sqrt(_MOST_PIXELS / math.prod(photo.shape[:2])))
-    shape = round(photo.shape[0] * shrink), round(photo.shape[1] * shrink)
+    shape = shrunk_to(photo.shape, _MOST_PIXELS)
     log = np.log(depth)
     # Padded, or a floor that is steepest at the border would look like a ridge there.
     slope = np.pad(np.hypot(*np.gradient(log)), _RIDGE_CELLS, "edge")

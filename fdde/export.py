@@ -18,7 +18,7 @@ from fdde.config import Quality
 from fdde.errors import FddeError
 from fdde.extras import import_extra
 from fdde.files.atomic import atomic_path
-from fdde.model import Model, predict_fn
+from fdde.model import Model, check_quality, predict_fn
 from fdde.resample import Shape
 
 MAX_SIDE = 4096  # the file holds resizing matrices, which grow with each side's square
@@ -43,6 +43,7 @@ def export(
     is_onnx = Path(path).suffix.lower() == ".onnx"
     if not 0 < min(size) <= max(size) <= MAX_SIDE:
         raise FddeError(f"each side must be 1 to {MAX_SIDE} pixels, not {size[0]} and {size[1]}")
+    check_quality(quality)
     camera = resolve_camera(*size, focal_px=focal_px, assumed_focal=model.config.camera_focal)
     combination = dataclasses.replace(model.combinations[quality], portable=is_onnx)
     model = dataclasses.replace(model.folded(), combinations={quality: combination})
@@ -54,7 +55,6 @@ def export(
 
 
 def _stablehlo(function: _Function, size: Shape, dtype: DTypeLike) -> bytes:
-    import_extra("flatbuffers", "export")
     images = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("batch"), *size, 3), dtype)
     return bytes(jax.export.export(jax.jit(function), platforms=("cpu", "cuda", "rocm", "tpu"))(images).serialize())
 

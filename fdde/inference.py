@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -18,8 +19,9 @@ from fdde.edges import enlarge_along_edges
 from fdde.errors import FddeError
 from fdde.fdc.combination import grid_for
 from fdde.files.images import Pixels, as_rgb, read_photo
+from fdde.kept_traces import call_kept
 from fdde.model import Model, predict_with_uncertainty
-from fdde.model_file import Source, load
+from fdde.model_file import Source, loaded
 from fdde.photo_shapes import ladder_aspect, resized, working_shape
 
 MAX_ELONGATION = 10
@@ -48,19 +50,25 @@ def predict(
     order; failing all, the training camera's is assumed. `anchors` are known depths: rows of (x, y, metres), or a
     sparse depth map. `refine` applies REF and moves depth's edges onto the photo's; `fast` is one pass, with neither.
     """
-    model = model if isinstance(model, Model) else load(model)
+    model = loaded(model)
     pixels, camera = open_photo(photo, model, focal_px, fov_deg)
     return predict_pixels(pixels, camera, model, quality, anchors=anchors, refine=refine)
 
 
 def open_photo(
-    photo: str | os.PathLike[str] | ArrayLike, model: Model, focal_px: float | None = None, fov_deg: float | None = None
+    photo: str | os.PathLike[str] | ArrayLike,
+    model: Model,
+    focal_px: float | None = None,
+    fov_deg: float | None = None,
+    *,
+    reads_camera_file: bool = True,
 ) -> tuple[Pixels, Camera]:
     camera_file = focal_35mm = None
     if isinstance(photo, str | os.PathLike):
         opened = read_photo(photo)
         pixels, focal_35mm = opened.pixels, opened.focal_35mm
-        camera_file = find_camera_file(Path(photo)) if focal_px is None and fov_deg is None else None
+        if reads_camera_file and focal_px is None and fov_deg is None:
+            camera_file = find_camera_file(Path(photo))
     else:
         pixels = as_rgb(photo)
     return pixels, resolve_camera(
@@ -103,7 +111,8 @@ def predict_batch(
     images, focals = zip(*(working_photo(pixels, camera, model) for pixels, camera in photos), strict=True)
     padded = np.resize(np.arange(len(photos)), len(photos) + -len(photos) % (sharding.num_devices if sharding else 1))
     inputs = jax.device_put((np.stack(images)[padded], np.array(focals, np.float32)[padded]), sharding)
-    outputs = predict_with_uncertainty(model, *inputs, quality=quality)
+    run = predict_with_uncertainty if sharding else partial(call_kept, predict_with_uncertainty)
+    outputs = run(model, *inputs, quality=quality)
     # JAX has returned before the network is done, so the superpixels are found while it runs.
     superpixels = [ref.segment(image) if refine and quality != "fast" else None for image in images]
     results = []

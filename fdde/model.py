@@ -64,6 +64,11 @@ class Model:
         return Model(config, fold_adapters(self.variables), self.combinations)
 
 
+def check_quality(quality: str) -> None:
+    if quality not in get_args(Quality):
+        raise FddeError(f"quality must be one of {', '.join(get_args(Quality))}, not {quality!r}")
+
+
 @partial(jax.jit, static_argnames="quality")
 def predict_fn(
     model: Model, images: ArrayLike, focal_px: ArrayLike | None = None, *, quality: Quality = "balanced"
@@ -85,8 +90,7 @@ def predict_with_uncertainty(
         raise FddeError(f"images must have shape (batch, height, width, 3), not {images.shape}")
     if images.dtype != jnp.uint8 and not jnp.issubdtype(images.dtype, jnp.floating):
         raise FddeError(f"images must be uint8 or floats in 0..1, not {images.dtype}")
-    if quality not in get_args(Quality):
-        raise FddeError(f"quality must be one of {', '.join(get_args(Quality))}, not {quality!r}")
+    check_quality(quality)
     batch, height, width, _ = images.shape
     combination = model.combinations[quality]
     depth, doubts = predict_combined(model.network, images, combination)

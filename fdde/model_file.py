@@ -38,6 +38,10 @@ def load(source: Source = None) -> Model:
     return _shipped() if source is None else jax.device_put(read(source).folded())
 
 
+def loaded(model: Model | Source) -> Model:
+    return load(model) if model is None or isinstance(model, str | os.PathLike) else model
+
+
 @cache
 def _shipped() -> Model:
     with jax.ensure_compile_time_eval():  # a first call inside the caller's jit must not cache tracers

@@ -1,5 +1,7 @@
 """Cropping, resizing and pasting as matrix products, so that offsets can be traced and any runtime can run them."""
 
+import math
+from collections.abc import Sequence
 from functools import partial
 
 import jax.numpy as jnp
@@ -8,6 +10,15 @@ from jax.typing import ArrayLike
 from jaxtyping import Float
 
 Shape = tuple[int, int]  # height, width
+
+
+def shrunk_to(shape: Sequence[int], pixels: int) -> Shape:
+    """This height and width, or the same shape with about so many pixels if that is smaller."""
+    return scaled(shape, min(1.0, math.sqrt(pixels / (shape[0] * shape[1]))))
+
+
+def scaled(shape: Sequence[int], factor: float) -> Shape:
+    return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))
 
 
 @partial(jit, static_argnames=("size", "source"))

@@ -86,3 +86,11 @@ def test_data_without_a_test_split_is_refused(study, tmp_path, capsys):
     write_pair(tmp_path, "1")
     assert ablate(study, "--data", str(tmp_path)) == 1
     assert "has no test split" in capsys.readouterr().err
+    assert ablate(study, "--data", str(tmp_path), "--test-data", str(tmp_path)) == 1
+    assert "is also the training frame" in capsys.readouterr().err
+
+
+def test_a_users_file_of_the_same_name_is_kept(study, tmp_path, capsys):
+    (tmp_path / "scores.csv").write_text("mine")
+    assert ablate(study, "--workdir", str(tmp_path)) == 1
+    assert "not an earlier ablation's" in capsys.readouterr().err

@@ -4,6 +4,7 @@ import pytest
 import fdde
 from fdde.config import Candidate, paper_candidates
 from fdde.data.sources import open_frames
+from fdde.fdc.combination import Combination
 
 PAIR = paper_candidates(2)
 
@@ -47,7 +48,7 @@ def test_crops_reach_the_function_at_its_size_and_are_divided_by_their_ratio():
         shapes.append(images.shape)
         return np.full((1, 5, 5), 2.0)
 
-    fdc = fdde.Fdc.fit(flat, examples("train")[:1], size=(20, 30), candidates=[Candidate(0.8)])
+    fdc = fdde.Fdc.fit(flat, examples("train")[:1], size=(20, 30), candidates=[Candidate(np.float64(0.8))])
     assert shapes == [(1, 20, 30, 3)] * 4
     np.testing.assert_allclose(fdc(examples("test")[0][0]), np.full((48, 64), 2.5), rtol=1e-5)
 
@@ -57,6 +58,8 @@ def test_crops_reach_the_function_at_its_size_and_are_divided_by_their_ratio():
     [
         (lambda images: images, {}, "must return"),
         (lambda images: images[..., 0] * np.nan, {}, "not finite"),
+        (lambda images: too_far(images) / 1000, {}, "both must be in metres"),
+        (lambda images: -too_far(images), {}, "both must be in metres"),
         (too_far, {"estimator": "best"}, "estimator"),
         (too_far, {"candidates": [Candidate(0.0)]}, "ratio"),
         (too_far, {"candidates": []}, "at least one"),
@@ -66,6 +69,13 @@ def test_crops_reach_the_function_at_its_size_and_are_divided_by_their_ratio():
 def test_mistakes_are_named(function, options, message):
     with pytest.raises(fdde.FddeError, match=message):
         fdde.Fdc.fit(function, examples("test")[:1], **{"candidates": PAIR} | options)
+
+
+def test_a_sharp_function_keeps_its_thin_things():
+    photo = np.full((480, 640, 3), 255, np.uint8)
+    photo[:, 301] = 0
+    fdc = fdde.Fdc(lambda images: 1 + 5 * images[..., 0], Combination(PAIR, "regularised", np.full((2, 8), 0.5)))
+    np.testing.assert_allclose(fdc(photo, refine=False)[0, 300:303], [6, 1, 6], rtol=1e-3)
 
 
 def test_ref_alone_moves_a_spike_half_way_back_and_refuses_holes():

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,11 +8,12 @@ from hypothesis import strategies as st
 
 from fdde.config import AugmentConfig
 from fdde.data.augment import augment
-from fdde.data.example import Example
+from fdde.data.example import Example, Frame
 from fdde.data.nyu import FOCAL_PX, training_view
 from fdde.data.pipeline import training_batches
 from fdde.data.sources import open_frames
-from fdde.presets import smoke
+from fdde.model import ModelConfig
+from fdde.presets import dinov2, smoke
 
 GEOMETRY_ONLY = AugmentConfig(max_zoom=1.8, max_stretch=1.1, max_colour_gain=1)
 
@@ -52,3 +54,14 @@ def test_a_batch_depends_only_on_its_step(tiny_model):
     for all_rows, last_rows in zip(whole[9], part, strict=True):
         np.testing.assert_array_equal(all_rows[4:], last_rows)
     assert len({image.tobytes() for batch in whole for image in batch.images}) == 80
+
+
+def test_a_vga_capture_without_a_focal_length_is_not_taken_for_nyu():
+    frame = Frame("1", "1", lambda: Example(np.zeros((480, 640, 3), np.uint8), np.ones((480, 640), np.float32), None))
+    config, focal = (
+        replace(dinov2(), augment=AugmentConfig(max_zoom=1, max_rotation_deg=0)),
+        519.16 / (480 * 640) ** 0.5,
+    )
+    model = ModelConfig(config.network, focal, focal, (1, 2))
+    (batch,) = training_batches([frame], config, range(1), lambda _: (48, 64), model, range(1))
+    assert batch.depths.all()

@@ -48,6 +48,7 @@ def test_any_field_is_a_flag(capsys):
         ("train --config smoke --network.trunk resnet", "unknown trunk"),
         ("train --config smoke --trunk-weights lost.safetensors", "do not exist"),
         ("train --config alexnet --data synthetic", "--random-init"),
+        ("train --config smoke --workdir run[1]", "without [ in its path"),
         ("train", "--config"),
         ("evaluate --data nowhere", "nowhere does not exist"),
         ("evaluate --data synthetic --protocol kitti", "invalid choice"),

@@ -17,7 +17,7 @@ from fdde.data.sources import open_frames
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ENTRY_POINTS = {"python train.py": "train", "python evaluate.py": "evaluate", "fdde": ""}
-RUN = ("predict", "export")  # the others need data sets, or a person, so only their arguments are checked
+RUN = ("predict", "export", "demo")  # the others need data sets or a person, so only their arguments are checked
 
 pytestmark = pytest.mark.xdist_group("docs")
 

@@ -67,6 +67,15 @@ def test_an_interval_is_paired_and_counts_scenes_not_images():
     np.testing.assert_allclose([interval(1), interval(5)], [normal, normal], atol=3e-4)
 
 
+def test_on_three_scenes_the_interval_is_students():
+    sums = [
+        np.array([error_sums(np.float32([[x]]), np.ones((1, 1)), "full") for x in xs]) for xs in ([2, 3, 4], [1] * 3)
+    ]
+    expected = 2 + np.array([0, -1, 1]) * 4.303 / math.sqrt(3)
+    for scenes in ("abc", "aaa"):
+        np.testing.assert_allclose(paired_difference(*sums, list(scenes), "full")[:, 2], expected, atol=0.08)
+
+
 def test_a_report_shows_the_worst_image_first_and_keeps_names_as_text(tmp_path):
     for stem, metres in (("good", 2.0), ("a&b", 4.0), ("fair", 2.2)):
         write_pair(tmp_path / "data", stem)

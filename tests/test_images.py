@@ -121,3 +121,10 @@ def test_real_photos_have_their_known_content(shared_data):
     assert arrow.pixels.shape == (4032, 3024, 3) and arrow.focal_35mm == 28
     cameras = {"Nikon_D70": 150, "Konica_Minolta_DiMAGE_Z3": 35, "Canon_40D": None}
     assert {name: read(f"camera/{name}.jpg").focal_35mm for name in cameras} == cameras
+
+
+def test_a_mistyped_tag_neither_refuses_a_photo_nor_leaves_it_on_its_side(tmp_path):
+    orientation, resolution_as_text = struct.pack("<HHII", 274, 3, 1, 6), struct.pack("<HHI4s", 282, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + orientation + resolution_as_text + bytes(4)
+    Image.new("RGB", (8, 4)).save(tmp_path / "photo.jpg", exif=exif)
+    assert read_photo(tmp_path / "photo.jpg").pixels.shape == (8, 4, 3)

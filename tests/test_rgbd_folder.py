@@ -129,3 +129,10 @@ def test_a_divided_data_set_below_the_root_keeps_its_test_frames_out(tmp_path):
     for scene in ("mine", "nyu/train/a", "nyu/test/b"):
         write_pair(tmp_path / scene, "1")
     assert names(tmp_path, "train") == ["mine/1", "nyu/train/a/1"]
+
+
+def test_a_nested_val_beside_test_is_in_neither_split(tmp_path):
+    for part in ("train", "val", "test"):
+        write_pair(tmp_path / "camera" / part, "1")
+    for split in ("train", "test"):
+        assert [frame.scene for frame in open_frames(str(tmp_path), split)] == [f"camera/{split}"]

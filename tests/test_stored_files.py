@@ -15,6 +15,14 @@ def test_a_model_of_format_1_gives_the_depth_and_uncertainty_that_it_gave(name):
     np.testing.assert_allclose(outputs(fdde.load(STORED / f"{name}.safetensors")), recorded, rtol=1e-3, equal_nan=False)
 
 
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    run = shutil.copytree(STORED / "run", tmp_path / "run")
+    for path in run.glob("checkpoints/3/default/**/d/*"):
+        path.write_bytes(b"")
+    with pytest.raises(fdde.FddeError, match="3; delete it"):
+        train(run_config(run))
+
+
 def test_a_half_done_run_of_format_1_resumes_to_the_same_model(tmp_path, caplog):
     caplog.set_level(logging.INFO, "fdde")
     model = train(run_config(shutil.copytree(STORED / "run", tmp_path / "run")))

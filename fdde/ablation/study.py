@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import get_args
 
@@ -14,6 +15,7 @@ from fdde.ablation.variants import DBE, OTHER_ROWS, PAPER_ROWS, SWEEP, VARIANTS,
 from fdde.config import Config, Estimator, Protocol
 from fdde.data.example import Frame
 from fdde.data.splits import place_of
+from fdde.errors import FddeError
 from fdde.evaluation.intervals import paired_difference
 from fdde.evaluation.metrics import Scores, summarise
 from fdde.files.atomic import atomic_path
@@ -21,6 +23,8 @@ from fdde.report.page import figure, write_page
 from fdde.report.tables import SCORE_HEADER, Table, score_cells
 from fdde.report.weights import weights_html
 
+_FILES = ("tables.md", "scores.csv", "networks.jpg", "report.html")
+_CLAIM = ".fdde-ablation"
 _SCORE_NAMES = [field.name for field in dataclasses.fields(Scores)[:7]]
 _COMPARED = {"RMSE": 0, "AbsRel": 2}  # columns of the seven
 
@@ -33,12 +37,15 @@ class Study:
 
     @classmethod
     def run(cls, configs: Mapping[str, Config], folder: Path, frames: Sequence[Frame], protocol: Protocol) -> "Study":
+        if not (folder / _CLAIM).exists():
+            for path in (folder / name for name in _FILES if (folder / name).exists()):
+                raise FddeError(f"{path} exists and is not an earlier ablation's; choose another --workdir")
         measured = {name: measure_network(each, folder / name, frames, protocol) for name, each in configs.items()}
         return cls(measured, frames, protocol)
 
     def write(self, folder: Path) -> None:
-        """tables.md, scores.csv, networks.jpg and report.html."""
-        tables = [self.components(), self.sweep(), self.comparison()]
+        (folder / _CLAIM).touch()
+        tables = [self.components(), self.contrasts(), self.sweep(), self.comparison()]
         with atomic_path(folder / "tables.md") as temporary:
             temporary.write_text("\n".join(table.markdown() for table in tables), "utf-8")
         self._write_csv(folder / "scores.csv")
@@ -61,20 +68,30 @@ class Study:
         rows = []
         for name in self.networks:
             for variant in PAPER_ROWS + OTHER_ROWS:
-                change = self.change(name, variant)
-                changes = ["" if change is None else _interval(*change[:, column]) for column in _COMPARED.values()]
+                changes = _intervals(self.change(name, variant))
                 rows.append([f"{name} {variant}", *score_cells(self.scores(name, variant)), *changes])
         budgets = "; ".join(
             f"{name}: {each.steps} steps on {each.training_images} images, FDC fitted on {each.fitting_images}"
             for name, each in self.networks.items()
         )
+        scenes = len(set(map(place_of, self.frames)))
+        over = f"{scenes} scenes" if scenes > 1 else "images, which is too narrow: the data names only one scene"
         note = (
-            f"{len(self.frames)} test images of {len(set(map(place_of, self.frames)))} scenes, {self.protocol} "
-            "protocol. A change is from the row without the last addition, with its paired 95% interval over scenes. "
+            f"{len(self.frames)} test images, {self.protocol} protocol. A change is from the row without the last "
+            f"addition, with its paired 95% interval over {over}. "
             f"FDC is the paper's estimator, which overfits on under about 100 images. {budgets}."
         )
         header = "", *SCORE_HEADER, *(f"change in {name}" for name in _COMPARED)
         return Table("Table S-1: what each component adds", note, header, rows)
+
+    def contrasts(self) -> Table:
+        pairs = [((later, DBE), (earlier, DBE)) for earlier, later in pairwise(self.networks)]
+        pairs += [
+            ((name, fdc), (name, OTHER_ROWS[0])) for name in self.networks for fdc in (PAPER_ROWS[2], OTHER_ROWS[1])
+        ]
+        rows = [[*("{} {}".format(*each) for each in pair), *_intervals(self._difference(*pair))] for pair in pairs]
+        header = "", "against", *(f"change in {name}" for name in _COMPARED)
+        return Table("Between networks and estimators", "With the same paired intervals.", header, rows)
 
     def sweep(self) -> Table:
         def cell(name: str, variant: Variant) -> str:
@@ -101,9 +118,10 @@ class Study:
         return dataclasses.astuple(summarise(self.networks[name].results[variant].sums, self.protocol))[:7]
 
     def change(self, name: str, variant: Variant) -> np.ndarray | None:
-        if variant.baseline is None:
-            return None
-        sums, baseline = (self.networks[name].results[each].sums for each in (variant, variant.baseline))
+        return None if variant.baseline is None else self._difference((name, variant), (name, variant.baseline))
+
+    def _difference(self, row: tuple[str, Variant], against: tuple[str, Variant]) -> np.ndarray:
+        sums, baseline = (self.networks[name].results[variant].sums for name, variant in (row, against))
         return paired_difference(sums, baseline, list(map(place_of, self.frames)), self.protocol)
 
     def _write_csv(self, path: Path) -> None:
@@ -126,5 +144,7 @@ class Study:
                 )
 
 
-def _interval(change: float, low: float, high: float) -> str:
-    return f"{change:+.4f}" + ("" if np.isnan(low) else f" ({low:+.4f} to {high:+.4f})")
+def _intervals(change: np.ndarray | None) -> list[str]:
+    if change is None:
+        return [""] * len(_COMPARED)
+    return [f"{change[0, each]:+.4f} ± {change[2, each] - change[0, each]:.4f}" for each in _COMPARED.values()]

@@ -41,7 +41,7 @@ def build_page(model: Model, folder: Path) -> gr.Blocks:
         if path is None:
             return None, "", "", None, None, None, None, None
         try:
-            pixels, camera = open_photo(path, model, focal_px or None)
+            pixels, camera = open_photo(path, model, focal_px or None, reads_camera_file=False)
             result = predict_pixels(pixels, camera, model, quality)
         except FddeError as error:
             return None, str(error).replace(path, Path(path).name), "", None, None, None, None, None

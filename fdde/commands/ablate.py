@@ -42,12 +42,15 @@ def run(args: argparse.Namespace) -> int:
     from fdde.ablation.study import Study
     from fdde.data.sources import has_test_split
     from fdde.data.splits import spread_subset
+    from fdde.data.survey import check_apart
     from fdde.evaluation.metrics import usual_protocol
     from fdde.training.run import frames_of
 
     first = dataclasses.replace(next(iter(configs.values())), data=args.test_data or data)
     frames = spread_subset(frames_of(first, "test"), first.max_images if args.test_images is None else args.test_images)
-    if not has_test_split(first.data) and Path(first.data).resolve() == Path(data).resolve():
+    if args.test_data:
+        check_apart(frames, frames_of(dataclasses.replace(first, data=data), "train"))
+    elif not has_test_split(data):
         raise FddeError(f"{data} has no test split; give --test-data with frames of other scenes")
     study = Study.run(configs, args.workdir, frames, usual_protocol(frames))
     study.write(args.workdir)

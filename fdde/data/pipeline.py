@@ -39,12 +39,12 @@ def training_batches(
     shuffled = grain.MapDataset.source(frames).shuffle(config.seed).repeat()
 
     def sample(index: int, shape: Shape) -> tuple[np.ndarray, np.ndarray, np.float32]:
-        example = shuffled[index].read()
+        example = training_view(shuffled[index].read(), config.nyu_view)  # an assumed focal length could pass for NYU's
         if example.focal_px is None:
             assumed = model.camera_focal * math.sqrt(math.prod(example.image.shape[:2]))
             example = dataclasses.replace(example, focal_px=assumed)
         rng = np.random.default_rng([config.seed, index])
-        view = augment(training_view(example, config.nyu_view), shape, config.augment, rng)
+        view = augment(example, shape, config.augment, rng)
         return view.image, view.depth, np.float32(model.focal_scale(view.focal_px, shape))
 
     def batch(step: int) -> Batch:

@@ -1,5 +1,6 @@
 """What a data set holds, and whether its depth can be in metres."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -94,3 +95,17 @@ def _depth_range(histogram: Int[np.ndarray, " bins"]) -> list[float]:
 
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def check_apart(test: Sequence[Frame], training: Sequence[Frame]) -> None:
+    """Refuse test frames whose photo is also a training frame's."""
+
+    def digests(frames: Sequence[Frame]) -> dict[bytes, Frame]:
+        readers = [frame.read for frame in frames]
+        photos = summarise_each(readers, lambda each: hashlib.sha256(each.image.tobytes()).digest(), "comparing")
+        return dict(zip(photos, frames, strict=True))
+
+    known = digests(training)
+    for digest, frame in digests(test).items():
+        if digest in known:
+            raise FddeError(f"the test frame {frame.name} is also the training frame {known[digest].name}")

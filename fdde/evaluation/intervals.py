@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float64
+from scipy import stats
 
 from fdde.config import Protocol
 from fdde.evaluation.metrics import score_columns
@@ -17,12 +18,15 @@ def paired_difference(
 ) -> Float64[np.ndarray, "3 7"]:
     """Each score's change from the baseline on the same images, and the two ends of its 95% interval.
 
-    The bootstrap draws whole scenes, because one room's images share their errors. A single scene has no interval.
+    The bootstrap draws whole scenes, because one room's images share their errors. Of a single scene it draws images.
     """
     scored = sums[:, 0] > 0
-    names, scene_of = np.unique(np.array(scenes)[scored], return_inverse=True)
-    draws = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), _DRAWS)
-    counts = np.vstack([np.ones(len(names)), draws])[:, scene_of]
+    group_of = np.unique(np.array(scenes)[scored], return_inverse=True)[1]
+    group_of = group_of if group_of.any() else np.arange(len(group_of))
+    groups = group_of.max() + 1
+    draws = np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), _DRAWS)
+    counts = np.vstack([np.ones(groups), draws])[:, group_of]
     changes = score_columns(sums[scored], counts, protocol) - score_columns(baseline[scored], counts, protocol)
-    ends = np.percentile(changes[1:], [2.5, 97.5], axis=0) if len(names) > 1 else np.full((2, 7), np.nan)
-    return np.vstack([changes[0], ends])
+    # Student's t, because the bootstrap's own percentiles are far too close together on a few scenes.
+    reach = stats.t.ppf(0.975, groups - 1) * changes[1:].std(axis=0) * np.sqrt(groups / max(groups - 1, 1))
+    return np.stack([changes[0], changes[0] - reach, changes[0] + reach])

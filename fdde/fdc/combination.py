@@ -12,7 +12,7 @@ from jaxtyping import Float
 from fdde.config import Candidate, Estimator
 from fdde.fdc.candidates import Network, predict_candidates
 from fdde.fdc.fourier import dft, inverse_dft, inverse_mirrored_dft, mirrored_dft
-from fdde.resample import Shape, resize
+from fdde.resample import Shape, resize, shrunk_to
 
 PAPER_GRID = (72, 96)
 PAPER_CYCLES = np.hypot(np.fft.fftfreq(72, 1 / 72)[:, None], np.fft.rfftfreq(96, 1 / 96))  # of each coefficient
@@ -47,8 +47,7 @@ def predict_combined(
 
 
 def grid_for(shape: Sequence[int]) -> Shape:
-    shrink = min(1.0, math.sqrt(_GRID_PIXELS / math.prod(shape)))
-    return max(1, round(shape[0] * shrink)), max(1, round(shape[1] * shrink))
+    return shrunk_to(shape, _GRID_PIXELS)
 
 
 def combine(

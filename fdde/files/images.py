@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -38,9 +38,13 @@ class Photo:
 def read_photo(path: str | os.PathLike[str]) -> Photo:
     """Read a photo the way a viewer shows it. An animation gives its first frame."""
     with open_image(Path(path)) as image:
-        # Focal-plane tags go stale when a photo is resized; the 35 mm equivalent does not.
-        focal = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
-        ImageOps.exif_transpose(image, in_place=True)
+        focal = None
+        with suppress(Exception):  # viewers show a photo whose tags are damaged
+            # Focal-plane tags go stale when a photo is resized; the 35 mm equivalent does not.
+            focal = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
+        image.load()
+        with suppress(Exception):  # it turns the pixels first, and can then fail to write the tags back
+            ImageOps.exif_transpose(image, in_place=True)
         return Photo(_rgb_pixels(image), float(focal) if isinstance(focal, Real) and float(focal) > 0 else None)
 
 

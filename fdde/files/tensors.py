@@ -39,6 +39,8 @@ def write_tensors(path: str | os.PathLike[str], header: object, tensors: Tensors
 
 def read_tensors(path: Path, header_type: type[Header], kind: str) -> tuple[Header, Tensors]:
     """`kind` completes "is not an fdde ..."."""
+    if not path.is_file():
+        raise FddeError(f"{path} is not a file")
     try:
         with safe_open(path, "numpy") as file:
             text = (file.metadata() or {}).get("fdde")

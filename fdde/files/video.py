@@ -131,14 +131,18 @@ def _timed(stream: "av.VideoStream", frames: Iterator["av.VideoFrame"]) -> Itera
             start = timing.start + timing.length
         timing = Timing(start, seconds(frame.duration) or 1 / rate, rate)
         yield timing, partial(_upright, frame, size, turn)
-    promised = (stream.duration or 0) * tick
-    if promised - timing.start - timing.length > _MISSING_END_S:
+    # A recording may start between keyframes, and a WMV gives each stream the longest one's duration.
+    promised = ((stream.duration or 0) - (origin - (stream.start_time or 0))) * tick
+    if stream.container.format.name != "asf" and promised - timing.start - timing.length > _MISSING_END_S:
         raise FddeError(f"the video is cut short, at {float(timing.start):.1f} s of {float(promised):.1f} s")
 
 
 def _upright(frame: "av.VideoFrame", size: tuple[int, int], turn: np.ndarray) -> Pixels:
     """`turn` takes a stored (x, y) row vector to its shown place, which covers mirrored video too."""
-    pixels = frame.to_ndarray(format="rgb24", width=size[0], height=size[1])
+    try:
+        pixels = frame.to_ndarray(format="rgb24", width=size[0], height=size[1])
+    except OSError as error:
+        raise FddeError("FFmpeg cannot turn this video's colours into RGB; encode it as BT.709") from error
     if abs(turn[0, 1]) > abs(turn[0, 0]):
         pixels, turn = pixels.swapaxes(0, 1), turn[::-1]
     return np.ascontiguousarray(pixels[:: -1 if turn[1, 1] < 0 else 1, :: -1 if turn[0, 0] < 0 else 1])

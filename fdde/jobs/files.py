@@ -23,8 +23,9 @@ from fdde.jobs.overlap import read_ahead, write_behind
 from fdde.jobs.plan import Task, find_inputs, name_results
 from fdde.jobs.record import Record
 from fdde.jobs.report import Report, describe, photo_bar
-from fdde.jobs.settings import ModelSource, Settings, loaded
+from fdde.jobs.settings import ModelSource, Settings
 from fdde.jobs.video import write_video
+from fdde.model_file import loaded
 
 PathLike = str | os.PathLike[str]
 

@@ -53,7 +53,11 @@ class Record:
             if output in self._entries and self._entries[output].size is None:
                 remove_leftovers(output)
         self._append(dict.fromkeys(outputs), source, key)
-        yield
+        try:
+            yield
+        except Exception:  # what is absent now is not ours, should it appear later
+            self._append({output: _size(output) or -1 for output in outputs}, source, key="")
+            raise
         self._append({output: _size(output) for output in outputs}, source, key)
 
     def _append(self, sizes: dict[Path, int | None], source: Path, key: str) -> None:

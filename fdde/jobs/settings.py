@@ -1,7 +1,6 @@
 """A job's settings, checked before any file is read."""
 
 import hashlib
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -13,13 +12,9 @@ from fdde.config import Quality
 from fdde.files.anchor_files import Anchors
 from fdde.files.preview import check_colour_range
 from fdde.jobs.plan import Task
-from fdde.model import Model
+from fdde.model import Model, check_quality
 
 ModelSource = Model | model_file.Source
-
-
-def loaded(model: ModelSource) -> Model:
-    return model_file.load(model) if model is None or isinstance(model, str | os.PathLike) else model
 
 
 @dataclass(frozen=True)
@@ -34,6 +29,7 @@ class Settings:
     colour_range: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
+        check_quality(self.quality)
         check_focal_options(self.focal_px, self.fov_deg)
         if self.colour_range:
             check_colour_range(*self.colour_range)

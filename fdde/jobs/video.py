@@ -26,7 +26,8 @@ from fdde.flicker import FlickerFilter
 from fdde.jobs.overlap import read_ahead, write_behind
 from fdde.jobs.plan import Task
 from fdde.jobs.report import describe
-from fdde.jobs.settings import ModelSource, Settings, loaded
+from fdde.jobs.settings import ModelSource, Settings
+from fdde.model_file import loaded
 from fdde.progress import progress
 
 _RANGE_FRAMES = 8

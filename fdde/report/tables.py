@@ -16,11 +16,14 @@ class Table:
     rows: Sequence[Sequence[str]]
 
     def markdown(self) -> str:
+        def text(words: str) -> str:
+            return re.sub(r"([\\|<`*\[])", r"\\\1", words)
+
         def line(cells: Sequence[str]) -> str:
-            return "| " + " | ".join(re.sub(r"([\\|<`*\[])", r"\\\1", cell) for cell in cells) + " |"
+            return "| " + " | ".join(map(text, cells)) + " |"
 
         lines = [line(self.header), "|---" * len(self.header) + "|", *map(line, self.rows)]
-        return "\n".join([f"## {self.title}", "", self.note, "", *lines, ""])
+        return "\n".join([f"## {self.title}", "", text(self.note), "", *lines, ""])
 
     def html(self) -> str:
         def line(cells: Sequence[str], tag: str) -> str:

@@ -13,9 +13,11 @@ def weights_html(title: str, combination: Combination) -> str:
     if combination.weights is None:
         return ""
     weights = band_weights(combination)
-    largest = np.abs(weights).max()
+    largest = np.nanmax(np.abs(weights))
 
     def cell(weight: float) -> str:
+        if np.isnan(weight):
+            return "<td></td>"
         hue = 215 if weight > 0 else 10
         return f'<td style="background:hsl({hue} 75% {100 - 40 * abs(weight) / largest:.0f}%)">{weight:.2f}</td>'
 
@@ -35,9 +37,8 @@ def band_weights(combination: Combination) -> Float[np.ndarray, "candidates band
         return weights
     shares = np.stack([np.asarray(band_shares(PAPER_CYCLES))] * 2, axis=-1)
     shares[0, ..., 1] = 0  # the mean has no imaginary part
-    # Whole cycles miss the lowest octave, which then shows the next one's weights.
-    shares[1] = shares[2]
-    return np.einsum("myxp,byxp->mb", weights, shares / shares.sum(axis=(1, 2, 3), keepdims=True))
+    totals = shares.sum(axis=(1, 2, 3))
+    return np.einsum("myxp,byxp->mb", weights, shares) / np.where(totals > 0.5, totals, np.nan)  # it has no half cycle
 
 
 def _describe(candidate: Candidate) -> str:

@@ -15,7 +15,7 @@ from fdde.data.splits import spread_subset
 from fdde.devices import is_first_process
 from fdde.evaluation.metrics import Scores
 from fdde.evaluation.scoring import evaluate, predictions
-from fdde.files.preview import colourise, depth_range
+from fdde.files.preview import colourise, fitted_range
 from fdde.model import Model
 from fdde.photo_shapes import resized, resized_truth
 
@@ -72,7 +72,7 @@ class Monitor:
         frames = spread_subset(self._validation, _SAMPLES)
         rows = []
         for example, result in predictions(model, frames, self._protocol, "fast", refine=False):
-            limits = depth_range(example.depth)
+            limits = fitted_range([example.depth])
             maps = [colourise(resized_truth(depth, _SAMPLE_SHAPE), *limits) for depth in (example.depth, result.depth)]
             rows.append(np.hstack([resized(example.image, _SAMPLE_SHAPE), *maps]))
         return np.vstack(rows)

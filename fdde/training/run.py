@@ -86,8 +86,9 @@ def _train_and_fit(loop: Loop, validation: list[Frame], protocol: Protocol) -> M
     if not config.all_data_phases:
         return fit_fdc(loop.run(), validation, config.fdc, protocol)
     held_out = Path(config.workdir, HELD_OUT_MODEL)
-    if not any_process(held_out.exists()):
-        if loop.checkpoints.latest_step > sum(phase.steps for phase in config.phases[:before_fit]):
+    steps_past_fit = loop.checkpoints.latest_step - sum(phase.steps for phase in config.phases[:before_fit])
+    if steps_past_fit < 0 or not any_process(held_out.exists()):
+        if steps_past_fit > 0:
             raise FddeError(f"{held_out} is gone, and with it this run's FDC fit; restore it or use another --workdir")
         _save(fit_fdc(loop.run(before_fit), validation, config.fdc, protocol), held_out)
     trained = dataclasses.replace(loop, frames=[*loop.frames, *validation], validates=False).run()

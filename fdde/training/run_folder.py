@@ -51,7 +51,11 @@ class Checkpoints:
             ) from error
 
     def restore(self, like: State) -> State:
-        return self._manager.restore(self.latest_step, args=ocp.args.StandardRestore(like))
+        try:
+            return self._manager.restore(self.latest_step, args=ocp.args.StandardRestore(like))
+        except (OSError, ValueError) as error:
+            damaged = self._folder / str(self.latest_step)
+            raise FddeError(f"cannot read the checkpoint {damaged}; delete it to resume from an earlier one") from error
 
     def close(self) -> None:
         self._manager.close()
@@ -61,6 +65,8 @@ class Checkpoints:
 def open_run(config: Config, frames: Sequence[Frame], samples: Sequence[Example]) -> Iterator[Checkpoints]:
     """Claim the folder for this config and these frames, or refuse it if it holds anything else."""
     folder = Path(config.workdir)
+    if "[" in str(folder.absolute()):  # Orbax takes it for a pattern, and saves what it cannot restore
+        raise FddeError(f"checkpoints cannot be kept in {folder.absolute()}; choose a --workdir without [ in its path")
     digest = hashlib.sha256("\n".join(frame.name for frame in frames).encode(errors="surrogatepass"))
     for example in samples:  # two recordings often have the same names, and a unit or a camera may have been corrected
         digest.update(example.depth.tobytes() + f"{example.focal_px or 0:.2f}".encode())

@@ -29,3 +29,13 @@ def split_folders(root: Path) -> dict[Split, Path]:
     folders = subfolders(root)
     tests = [folders[name] for name in _TEST_FOLDERS if name in folders]
     return {"train": folders["train"], "test": tests[0]} if tests and "train" in folders else {}
+
+
+def other_splits(root: Path, split: Split) -> set[Path]:
+    """Every part of a divided root but this split's, so a val/ beside a test/ is in neither."""
+    parts = split_folders(root)
+    return (
+        {path for name, path in subfolders(root).items() if name in ("train", *_TEST_FOLDERS)} - {parts[split]}
+        if parts
+        else set()
+    )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fdde.data.example import Frame
 from fdde.data.sources.file_pair import PairReaders
-from fdde.data.sources.listing import split_folders, subfolders, walk
+from fdde.data.sources.listing import other_splits, split_folders, subfolders, walk
 from fdde.data.sources.source import Request
 from fdde.errors import FddeError
 from fdde.files.depth_maps import DEPTH_SUFFIXES
@@ -27,7 +27,7 @@ def open_frames(data: str, request: Request) -> list[Frame]:
     frames = []
     other_split: set[Path] = set()  # a divided data set may lie anywhere below the root
     for folder in walk(root):
-        other_split |= {path for split, path in split_folders(folder).items() if split != request.split}
+        other_split |= other_splits(folder, request.split)
         if not other_split.isdisjoint((folder, *folder.parents)):
             continue
         scene = folder.relative_to(root)

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from fdde.caches import cache_folder
 from fdde.data.example import Example
 from fdde.data.sources import nyu_h5
 from fdde.data.sources.appearance import group_by_appearance
@@ -48,7 +49,7 @@ def record_numbers(prepared: Path, split: Split, readers: Readers) -> dict[str, 
 def _saved_at(prepared: Path, name: str) -> Path:
     """Beside the records, so that it is copied with them; in the user's cache where those are read-only."""
     identity = hashlib.sha256((prepared / "dataset_info.json").read_bytes()).hexdigest()[:16]
-    cached = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fdde", f"tfds-{identity}", name)
+    cached = cache_folder() / f"tfds-{identity}" / name
     beside = prepared / name
     return beside if not cached.is_file() and (beside.is_file() or os.access(prepared, os.W_OK)) else cached
 

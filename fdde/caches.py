@@ -1,0 +1,17 @@
+"""Where fdde keeps what it can make again."""
+
+import os
+from pathlib import Path
+
+trace_folder: Path | None = None  # see fdde.kept_traces
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "fdde")  # noqa: PTH111  (Path.home can raise)
+
+
+def keep_programs() -> None:
+    """Keep traced and compiled programs between runs. This is process-wide, and must come before JAX's import."""
+    global trace_folder
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))
+    trace_folder = cache_folder() / "traced"
