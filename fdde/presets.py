@@ -44,6 +44,7 @@ def dinov2() -> Config:
     upright, wide = View(0.72), View(2.2)
     cheap_views = (usual, fine, usual, upright, usual, fine, usual, wide)
     fine_views = (usual, fine, upright, fine, usual, finest, usual, fine, wide, fine, usual, View(0.72, 1.4))
+    last_views = (usual, fine, upright, fine, usual, fine, wide, fine)
     tuning = partial(Phase, train=("adapters", "head"), head_optimiser="muon", average_share=0.3)
     return Config(
         data="tfds",
@@ -53,7 +54,7 @@ def dinov2() -> Config:
             Phase(120, ("head",), 1.5e-3, "muon", warmup_share=0.1, views=(usual,)),
             tuning(1300, learning_rate=3e-3, trunk_rate=0.13, views=cheap_views),
             tuning(1200, learning_rate=2.5e-3, trunk_rate=0.2, weight_decay=0.1, views=fine_views),
-            tuning(360, learning_rate=1.2e-3, trunk_rate=0.2, weight_decay=0.1, average_share=0.5, views=fine_views),
+            tuning(440, learning_rate=1.5e-3, trunk_rate=0.2, weight_decay=0.1, average_share=0.4, views=last_views),
         ),
         all_data_phases=1,
         nyu_view="borderless",

@@ -38,6 +38,7 @@ def page(address):
         pytest.skip("Chromium is not on the PATH")
     with sync_playwright() as playwright:
         page, asked = playwright.chromium.launch(executable_path=CHROMIUM).new_page(), []
+        page.set_default_timeout(120_000)  # without a GPU, a frame of the point cloud can take seconds
         page.on("request", lambda request: asked.append(request.url))
         page.goto(address)
         yield page
@@ -52,9 +53,9 @@ def upload(page, path):
 def test_a_photo_is_measured_turned_and_downloaded(page, tiny_model, tmp_path):
     exif = Image.Exif()
     exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = 30
-    Image.fromarray(coffee()).save(photo := tmp_path / "café.jpg", exif=exif)
+    Image.fromarray(coffee()[::2, ::2]).save(photo := tmp_path / "café.jpg", exif=exif)
     result = upload(page, photo)
-    expect(result).to_have_value(re.compile("500 px, from EXIF"))
+    expect(result).to_have_value(re.compile("250 px, from EXIF"))
     expect(page.locator("#compare img")).to_have_count(2)
 
     page.get_by_label("fast").check()
@@ -68,7 +69,7 @@ def test_a_photo_is_measured_turned_and_downloaded(page, tiny_model, tmp_path):
     reading = page.get_by_label("Depth at the clicked point")
     expect(reading).to_have_value(re.compile("pixel"))
     metres, spread, x, y = map(float, re.findall(r"[\d.]+", reading.input_value()))
-    assert (x, y) == pytest.approx((300, 200), abs=2)
+    assert (x, y) == pytest.approx((150, 100), abs=2)
     assert [metres, spread] == pytest.approx(
         [m[int(y), int(x)] for m in (expected.depth, expected.uncertainty)], abs=0.006
     )
@@ -78,18 +79,21 @@ def test_a_photo_is_measured_turned_and_downloaded(page, tiny_model, tmp_path):
     np.testing.assert_array_equal(np.load(download.value.path()), expected.depth)
 
     page.get_by_role("tab", name="Point cloud").click()
-    canvas = page.locator("#cloud canvas")
+    box = page.locator("#cloud canvas").bounding_box()
 
     def wait_for_picture(is_right):
         for _ in range(60):
-            canvas.screenshot(path=tmp_path / "cloud.png")
+            page.screenshot(path=tmp_path / "cloud.png", clip=box)
             if is_right(picture := np.asarray(Image.open(tmp_path / "cloud.png").convert("RGB"), int)):
                 return picture
             page.wait_for_timeout(500)
         pytest.fail("the point cloud was not drawn")
 
     before = wait_for_picture(lambda picture: (picture[..., 0] > picture[..., 2] + 50).mean() > 0.01)
-    canvas.drag_to(canvas, source_position={"x": 300, "y": 300}, target_position={"x": 420, "y": 300})
+    page.mouse.move(box["x"] + 200, box["y"] + 300)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 320, box["y"] + 300, steps=2)
+    page.mouse.up()
     wait_for_picture(lambda picture: (np.abs(picture - before) > 30).mean() > 0.005)
 
 

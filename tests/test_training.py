@@ -119,7 +119,7 @@ def test_a_last_phase_on_all_data_keeps_the_fit_from_before_it(smoke_run, tmp_pa
     real_batches, trained_on = loop.training_batches, []
 
     def batches(frames, config, steps, *args, **options):
-        if steps.stop == 600 and not trained_on[1:]:
+        if steps.stop == 600 and None not in trained_on:
             trained_on.append(None)
             raise KeyboardInterrupt
         trained_on.append(len(frames))

@@ -95,7 +95,7 @@ def _outputs(result: Result, pixels: Pixels, folder: Path, name: str) -> tuple[A
         save_result(result, path, kind, photo=pixels)
     positions, colours = point_cloud(result.depth, pixels, result.camera, _SHOWN_POINTS)
     view = folder / "view" / "cloud.ply"
-    write_ply(view, positions * np.float32([1, -1, -1]), colours)  # the viewer's y is up
+    write_ply(view, positions * np.array([1, -1, -1], np.float32), colours)  # the viewer's y is up
 
     step = max(1, max(result.depth.shape) / _SHOWN_SIDE)
     shape = tuple(round(side / step) for side in result.depth.shape)
