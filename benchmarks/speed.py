@@ -49,7 +49,7 @@ class Benchmark:
     def paper(self) -> None:
         times = self._in_turn(["paper_pipeline"], ["balanced"], rounds=3)
         row(
-            "the same, `balanced`",
+            "`fdde.predict`, 640×480, `balanced`",
             times["ours.balanced"],
             "66 passes of DEN, 4 LSC runs",
             times["peers.paper_pipeline"],
