@@ -23,7 +23,7 @@ def paired_difference(
     scored = sums[:, 0] > 0
     group_of = np.unique(np.array(scenes)[scored], return_inverse=True)[1]
     group_of = group_of if group_of.any() else np.arange(len(group_of))
-    groups = group_of.max() + 1
+    groups = int(group_of.max()) + 1
     draws = np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), _DRAWS)
     counts = np.vstack([np.ones(groups), draws])[:, group_of]
     changes = score_columns(sums[scored], counts, protocol) - score_columns(baseline[scored], counts, protocol)
