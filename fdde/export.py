@@ -40,18 +40,21 @@ def export(
     A name that ends in .onnx gets ONNX, and any other a serialised `jax.export.Exported`. Returns the camera
     that is built in.
     """
-    is_onnx = Path(path).suffix.lower() == ".onnx"
     if not 0 < min(size) <= max(size) <= MAX_SIDE:
         raise FddeError(f"each side must be 1 to {MAX_SIDE} pixels, not {size[0]} and {size[1]}")
     check_quality(quality)
     camera = resolve_camera(*size, focal_px=focal_px, assumed_focal=model.config.camera_focal)
-    combination = dataclasses.replace(model.combinations[quality], portable=is_onnx)
+    combination = dataclasses.replace(model.combinations[quality], portable=is_onnx(path))
     model = dataclasses.replace(model.folded(), combinations={quality: combination})
     function: _Function = partial(predict_fn, model, focal_px=camera.focal_px, quality=quality)
-    contents = (_onnx if is_onnx else _stablehlo)(function, size, dtype)
+    contents = (_onnx if is_onnx(path) else _stablehlo)(function, size, dtype)
     with atomic_path(path) as temporary:
         temporary.write_bytes(contents)
     return camera
+
+
+def is_onnx(path: str | os.PathLike[str]) -> bool:
+    return Path(path).suffix.lower() == ".onnx"
 
 
 def _stablehlo(function: _Function, size: Shape, dtype: DTypeLike) -> bytes:

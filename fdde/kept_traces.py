@@ -34,15 +34,15 @@ def call_kept(function: Callable[..., Any], *arguments: Any, **static: Any) -> A
 def _program(folder: Path, function: Callable[..., Any], tree: Any, types: tuple, **static: Any) -> Callable[..., Any]:
     facts = _SOFTWARE, jax.default_backend(), jax.config.values, function.__name__, tree, types, static
     path = folder / f"fdde-trace-{hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]}"
+    digest = contents = b""
     with suppress(OSError):
         digest, _, contents = path.read_bytes().partition(b"\n")
-        if digest == _digest(contents):
-            return jax.jit(jax.export.deserialize(bytearray(contents)).call)
-    flat = jax.jit(lambda *leaves: function(*tree.unflatten(leaves), **static))
-    contents = bytes(jax.export.export(flat)(*(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in types)).serialize())
-    with suppress(OSError), atomic_path(path) as temporary:  # a cache that cannot be written only costs time
-        temporary.write_bytes(_digest(contents) + b"\n" + contents)
-    # Through the same bytes as a later run, so that both find one compiled program.
+    if digest != _digest(contents):
+        flat = jax.jit(lambda *leaves: function(*tree.unflatten(leaves), **static))
+        contents = bytes(jax.export.export(flat)(*(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in types)).serialize())
+        with suppress(OSError), atomic_path(path) as temporary:  # a cache that cannot be written only costs time
+            temporary.write_bytes(_digest(contents) + b"\n" + contents)
+    # A new trace goes through its bytes too, so that this run and later ones find one compiled program.
     return jax.jit(jax.export.deserialize(bytearray(contents)).call)
 
 

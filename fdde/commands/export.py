@@ -23,12 +23,12 @@ def run(args: argparse.Namespace) -> int:
     if args.file.is_dir() or args.file.suffix == ".safetensors" or (args.file.exists() and not is_export):
         raise FddeError(f"{args.file} would replace or pass for another kind of file; choose a name such as depth.onnx")
 
-    from fdde.export import export
+    from fdde.export import export, is_onnx
     from fdde.model_file import load
 
     height, width = args.size
     camera = export(load(args.model), args.file, args.quality, (height, width), args.focal_px, args.dtype)
-    kind = "ONNX" if args.file.suffix.lower() == ".onnx" else "jax.export"
+    kind = "ONNX" if is_onnx(args.file) else "jax.export"
     logging.getLogger(__name__).info(
         "%s (%s) takes %s images [batch, %d, %d, 3] and gives metres; %s",
         args.file,

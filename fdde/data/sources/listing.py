@@ -34,8 +34,6 @@ def split_folders(root: Path) -> dict[Split, Path]:
 def other_splits(root: Path, split: Split) -> set[Path]:
     """Every part of a divided root but this split's, so a val/ beside a test/ is in neither."""
     parts = split_folders(root)
-    return (
-        {path for name, path in subfolders(root).items() if name in ("train", *_TEST_FOLDERS)} - {parts[split]}
-        if parts
-        else set()
-    )
+    if not parts:
+        return set()
+    return {path for name, path in subfolders(root).items() if name in ("train", *_TEST_FOLDERS)} - {parts[split]}
