@@ -84,20 +84,23 @@ class Checks:
         qualities = {quality: each.candidates for quality, each in self.model.combinations.items()}
         every = tuple(dict.fromkeys(candidate for candidates in qualities.values() for candidate in candidates))
         passes = candidate_outputs(self.model, self.frames, every, "paper")
-        observed = [each.observed(place_of(frame)) for each, frame in zip(passes, self.frames, strict=True)]
+        observed = [
+            (each.observed(place_of(frame)), each.focal_scale) for each, frame in zip(passes, self.frames, strict=True)
+        ]
         for quality in ("fast", "balanced", "best"):
             indices = [every.index(candidate) for candidate in qualities[quality]]
-            self._cross_validate(quality, [each.of(indices) for each in observed])
+            self._cross_validate(quality, [(each.of(indices), scale) for each, scale in observed])
 
-    def _cross_validate(self, quality: Quality, observed: list[Observation]) -> None:
-        candidates, scenes = self.model.combinations[quality].candidates, sorted({each.scene for each in observed})
+    def _cross_validate(self, quality: Quality, observed: list[tuple[Observation, float]]) -> None:
+        """An observation is at the canonical focal length; the number beside it turns that into metres."""
+        candidates, scenes = self.model.combinations[quality].candidates, sorted({each.scene for each, _ in observed})
         columns = []
         for held in (scenes[fold::_FOLDS] for fold in range(_FOLDS)):
-            fitted = fit([each for each in observed if each.scene not in held], candidates, "regularised")
-            for each in (each for each in observed if each.scene in held):
+            fitted = fit([each for each, _ in observed if each.scene not in held], candidates, "regularised")
+            for each, scale in (pair for pair in observed if pair[0].scene in held):
                 depth, mean = (sampled_depth(each, combination) for combination in (fitted, Combination(candidates)))
                 share = np.asarray(doubts(each.outputs[:, None, :, None]))[0, 0] @ fitted.calibration
-                columns.append((each.truth, mean, depth, depth * share))
+                columns.append(scale * np.stack([each.truth, mean, depth, depth * share]))
         truth, mean, depth, uncertainty = np.hstack(columns)
         print(f"{quality}: {pooled(depth, truth)}\n  plain mean: {pooled(mean, truth)}")
         print(f"  the interval covers {np.mean(np.abs(depth - truth) <= uncertainty):.1%}")
