@@ -97,6 +97,7 @@ class Phase:
     weight_decay: _Amount = 0.0
     average_share: _Share = 0.0  # the phase ends on the mean weights of this last share of its steps
     views: Annotated[tuple[View, ...], Meta(min_length=1)] = (View(),)  # steps take them in turn
+    retained_share: Annotated[float, Meta(ge=0, lt=1)] = 0.0  # its result is this share of the weights it began on
 
 
 @dataclass(frozen=True)

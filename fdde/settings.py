@@ -12,14 +12,17 @@ import msgspec
 from fdde.config import Config
 from fdde.errors import FddeError
 from fdde.presets import PRESETS
+from fdde.training.run_record import RECORD, read_record
 
 
 def load_config(name: str) -> Config:
-    """A preset, or what `get_config()` returns in a Python file."""
+    """A preset, what `get_config()` returns in a Python file, or what a run's folder has recorded."""
     if name in PRESETS:
         return PRESETS[name]()
+    if Path(name, RECORD).is_file():
+        return dataclasses.replace(read_record(Path(name)).config, workdir=name)
     if not Path(name).is_file():
-        raise FddeError(f"the config {name} is neither a file nor a preset ({', '.join(PRESETS)})")
+        raise FddeError(f"the config {name} is not a file, a run's folder or a preset ({', '.join(PRESETS)})")
     try:
         config = runpy.run_path(name).get("get_config", lambda: None)()
     except Exception as error:  # the user's own code
@@ -47,7 +50,8 @@ def with_flags(config: Config, flags: Sequence[tuple[str, str]]) -> Config:
 
 
 def as_fields(config: Config) -> dict[str, Any]:
-    return msgspec.json.decode(msgspec.json.encode(config, enc_hook=str))
+    # Given the dataclass itself, msgspec leaves out the fields that took their defaults when it was decoded.
+    return msgspec.json.decode(msgspec.json.encode(dataclasses.asdict(config), enc_hook=str))
 
 
 def field_names(fields: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:

@@ -29,13 +29,13 @@ def test_any_field_is_a_flag(capsys):
     config = json.loads(capsys.readouterr().out)
     assert [phase["learning_rate"] for phase in config["phases"]] == [1.6e-4, 1e-5]
     assert (config["loss"]["name"], config["augment"]["mirror"], config["test_quality"]) == ("euclidean", False, None)
-    assert [candidate["ratio"] for candidate in config["fdc"]["best"]] == [0.7]
+    assert config["fdc"]["best"] == [{"ratio": 0.7, "mirror": False, "resolution": 1, "feather": False}]
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("train --config nothing.py", "neither a file nor a preset"),
+        ("train --config nothing.py", "not a file, a run's folder or a preset"),
         ("train --config smoke --batchsize 2", "did you mean --batch-size?"),
         ("train --config smoke --learning-rate 2", "did you mean --phases.0.learning-rate?"),
         ("train --config smoke --batch-size 0", "batch_size"),
@@ -55,7 +55,7 @@ def test_any_field_is_a_flag(capsys):
         ("evaluate --data synthetic --model lost.safetensors", "does not exist"),
         ("evaluate --data synthetic --fast", "unrecognized"),
         ("finetune --batch-size 2 nowhere --workdir run", "nowhere does not exist"),
-        ("ablate --networks smoke configs/smoke.py", "neither a file nor a preset"),
+        ("ablate --networks smoke configs/smoke.py", "not a file, a run's folder or a preset"),
         ("ablate --networks smoke smoke", "the same name"),
         ("ablate --networks smoke --test-images 0", "at least 1"),
         ("export model.safetensors", "choose a name"),

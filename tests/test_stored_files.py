@@ -1,4 +1,3 @@
-import logging
 import shutil
 
 import numpy as np
@@ -6,6 +5,7 @@ import pytest
 from stored_files import STORED, outputs, run_config
 
 import fdde
+from fdde.cli import main
 from fdde.training.run import train
 
 
@@ -23,8 +23,24 @@ def test_a_damaged_checkpoint_is_named(tmp_path):
         train(run_config(run))
 
 
-def test_a_half_done_run_of_format_1_resumes_to_the_same_model(tmp_path, caplog):
-    caplog.set_level(logging.INFO, "fdde")
-    model = train(run_config(shutil.copytree(STORED / "run", tmp_path / "run")))
-    assert "resuming from step 3 of 6" in caplog.text
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        (b"", "not the record"),
+        (b"[]", "not the record"),
+        (b"\xff", "not the record"),
+        (b'{"format_version": 9}', "newer"),
+    ],
+)
+def test_a_record_that_cannot_be_read_is_named(tmp_path, record, message, capsys):
+    (tmp_path / "run.json").write_bytes(record)
+    assert main(["train", "--config", str(tmp_path)]) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_a_half_done_run_of_format_1_resumes_to_the_same_model(tmp_path, capsys):
+    run = shutil.copytree(STORED / "run", tmp_path / "moved")
+    assert main(["train", "--config", str(run)]) == 0
+    model = fdde.load(run)
+    assert "resuming from step 3 of 6" in capsys.readouterr().err
     np.testing.assert_allclose(outputs(model)[0], np.load(STORED / "outputs.npz")["dense"][0], rtol=5e-3)

@@ -14,13 +14,14 @@ from PIL import Image
 import fdde
 from fdde import model_file
 from fdde.cli import main
-from fdde.config import FdcConfig, paper_candidates
+from fdde.config import FdcConfig, Phase, paper_candidates
 from fdde.data.example import Example, Frame
 from fdde.data.sources import open_frames
 from fdde.evaluation.metrics import error_sums, summarise
 from fdde.evaluation.scoring import evaluate
 from fdde.training import loop
 from fdde.training.fdc_fit import fit_fdc
+from fdde.training.step import start_phase, variables_of
 
 pytestmark = pytest.mark.xdist_group("training")
 
@@ -67,6 +68,13 @@ def test_a_finished_run_is_left_as_it_is(smoke_run, capsys):
 def test_a_changed_config_is_refused(smoke_run, flags, message, capsys):
     assert train(smoke_run, *flags) == 1
     assert message in capsys.readouterr().err
+
+
+def test_a_phase_keeps_its_retained_share_of_the_weights_it_began_on():
+    phase = Phase(10, ("head",), average_share=0.5, retained_share=0.25)
+    state = start_phase({"params": {"head": {"kernel": np.float32(8)}, "trunk": {"kernel": np.float32(3)}}}, phase)
+    state = state._replace(trained={"params/head/kernel": 100.0}, average={"params/head/kernel": 4.0})
+    assert variables_of(state, phase) == {"params": {"head": {"kernel": 5}, "trunk": {"kernel": 3}}}
 
 
 def test_other_depth_under_the_same_names_is_refused(smoke_run, monkeypatch, capsys):

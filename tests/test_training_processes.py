@@ -22,7 +22,7 @@ pytestmark = [
 TESTS = Path(__file__).parent
 # Two phases of four steps. Neither two processes nor four devices divide the seven images of each split.
 FLAGS = "--steps 4 --checkpoint-every 2 --max-images 7 --phases.1.average-share 0.75 --test-quality fast "
-FLAGS += "--phases.0.learning-rate 1e-4 --phases.1.learning-rate 1e-4"
+FLAGS += "--phases.0.learning-rate 1e-4 --phases.1.learning-rate 1e-4 --phases.1.retained-share 0.25"
 
 
 @pytest.fixture(scope="module")

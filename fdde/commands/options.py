@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import json
 from typing import get_args
 
 from fdde.config import Config, Quality
@@ -49,9 +50,7 @@ def configured(config: Config, args: argparse.Namespace) -> Config:
 
 
 def print_config(config: Config) -> int:
-    import msgspec
-
-    print(msgspec.json.format(msgspec.json.encode(config)).decode())
+    print(json.dumps(dataclasses.asdict(config), indent=2))
     return 0
 
 

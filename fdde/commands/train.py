@@ -16,7 +16,9 @@ from fdde.settings import load_config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config", required=True, help=f"a Python file, or a preset: {', '.join(PRESETS)}")
+    parser.add_argument(
+        "--config", required=True, help=f"a Python file, a run's folder, or a preset: {', '.join(PRESETS)}"
+    )
     parser.add_argument("--data", help="an RGB-D folder, a CSV of pairs, NYU's files, or tfds")
     parser.add_argument("--workdir", help="the run's folder; running the same command again resumes it")
     add_random_init_option(parser)

@@ -59,7 +59,7 @@ class Loop:
             label = f"phase {number} of {len(self.config.phases)}"
             with _deferred_signals() as received, _memory_advice():
                 state = self._run_phase(state, phase, steps, max(done, steps.start), label, received)
-            model = self._model_at(state)
+            model = self._model_at(state, phase)
         return model
 
     def _run_phase(
@@ -97,7 +97,7 @@ class Loop:
             if due:
                 self.checkpoints.save(done, state)
             if self.validates and (done % config.validate_every == 0 or last) and not any_process(bool(received())):
-                self.monitor.validate(done, self._model_at(state))
+                self.monitor.validate(done, self._model_at(state, phase))
             if any_process(bool(received())):
                 if not due:
                     self.checkpoints.save(done, state)
@@ -116,9 +116,9 @@ class Loop:
         shape = input_shape(network, *self._view(phase, step))
         return Recipe(DepthNetwork(network, jnp.dtype(precision)), shape, config.loss, phase, config.micro_batches)
 
-    def _model_at(self, state: State) -> Model:
+    def _model_at(self, state: State, phase: Phase) -> Model:
         # A copy: on a CPU, a view would be of memory that the next step writes over.
-        return dataclasses.replace(self.model, variables=jax.tree.map(np.array, variables_of(state)))
+        return dataclasses.replace(self.model, variables=jax.tree.map(np.array, variables_of(state, phase)))
 
 
 def _on_every_device(state: State) -> State:

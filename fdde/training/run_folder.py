@@ -1,14 +1,12 @@
 """A run's folder: the record of what it trains, and its checkpoints."""
 
 import hashlib
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import filelock
-import msgspec
 import orbax.checkpoint as ocp
 from flax.traverse_util import flatten_dict
 
@@ -16,11 +14,10 @@ from fdde.config import Config
 from fdde.data.example import Example, Frame
 from fdde.devices import any_process, is_first_process
 from fdde.errors import FddeError
-from fdde.files.atomic import atomic_path
+from fdde.settings import as_fields
+from fdde.training.run_record import FORMAT_VERSION, RECORD, RunRecord, read_record, write_record
 from fdde.training.step import State
 
-FORMAT_VERSION = 1
-_RECORD = "run.json"
 _LOCK = ".lock"
 # The data may move, as long as its frames stay the same.
 _FREE_TO_CHANGE = ("data", "workdir", "checkpoint_every", "validate_every", "validation_images", "reader_threads")
@@ -42,7 +39,7 @@ class Checkpoints:
 
     def save(self, step: int, state: State) -> None:
         try:
-            self._manager.save(step, args=ocp.args.StandardSave(state))
+            self._manager.save(step, args=ocp.args.StandardSave(_stored(state)))
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
             reason = str(error).partition(" [")[0].splitlines()[0]
             raise FddeError(
@@ -52,13 +49,19 @@ class Checkpoints:
 
     def restore(self, like: State) -> State:
         try:
-            return self._manager.restore(self.latest_step, args=ocp.args.StandardRestore(like))
+            stored = self._manager.restore(self.latest_step, args=ocp.args.StandardRestore(_stored(like)))
+            return like._replace(**stored)
         except (OSError, ValueError) as error:
             damaged = self._folder / str(self.latest_step)
             raise FddeError(f"cannot read the checkpoint {damaged}; delete it to resume from an earlier one") from error
 
     def close(self) -> None:
         self._manager.close()
+
+
+def _stored(state: State) -> dict[str, Any]:
+    """Orbax records even an empty field, and format 1 has `start` only where a phase uses it."""
+    return {name: value for name, value in state._asdict().items() if name != "start" or value is not None}
 
 
 @contextmanager
@@ -70,11 +73,7 @@ def open_run(config: Config, frames: Sequence[Frame], samples: Sequence[Example]
     digest = hashlib.sha256("\n".join(frame.name for frame in frames).encode(errors="surrogatepass"))
     for example in samples:  # two recordings often have the same names, and a unit or a camera may have been corrected
         digest.update(example.depth.tobytes() + f"{example.focal_px or 0:.2f}".encode())
-    record = {
-        "format_version": FORMAT_VERSION,
-        "frames": f"{len(frames)} frames, {digest.hexdigest()[:12]}",
-        "config": msgspec.json.decode(msgspec.json.encode(config)),
-    }
+    record = RunRecord(FORMAT_VERSION, f"{len(frames)} frames, {digest.hexdigest()[:12]}", config)
     with ExitStack() as stack:
         folder.mkdir(parents=True, exist_ok=True)
         is_unused = _is_unused(folder)
@@ -86,8 +85,7 @@ def open_run(config: Config, frames: Sequence[Frame], samples: Sequence[Example]
             except filelock.Timeout as error:
                 raise FddeError(f"another process is training in {folder}") from error
             if is_unused:
-                with atomic_path(folder / _RECORD) as temporary:
-                    temporary.write_text(json.dumps(record, indent=2))
+                write_record(folder, record)
         any_process(True)  # the others must not create anything until the folder is claimed
         yield stack.enter_context(closing(Checkpoints(folder / "checkpoints")))
 
@@ -96,30 +94,23 @@ def _is_unused(folder: Path) -> bool:
     """Empty, or left by a run that failed before it saved anything, which the next try may well want to change."""
     names = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
     has_checkpoint = any(path.name.isdigit() for path in folder.glob("checkpoints/*"))
-    return not names or (_RECORD in names and names <= {_RECORD, "checkpoints", "tensorboard"} and not has_checkpoint)
+    return not names or (RECORD in names and names <= {RECORD, "checkpoints", "tensorboard"} and not has_checkpoint)
 
 
-def _check_same_run(folder: Path, record: dict[str, Any]) -> None:
-    if not (folder / _RECORD).exists():
+def _check_same_run(folder: Path, record: RunRecord) -> None:
+    if not (folder / RECORD).exists():
         raise FddeError(f"{folder} holds other files; choose an empty or new --workdir")
-    try:
-        saved = json.loads((folder / _RECORD).read_bytes())
-        if saved["format_version"] > FORMAT_VERSION:
-            raise FddeError(f"{folder} has the newer run format {saved['format_version']}; upgrade fdde to resume it")
-        # Through Config, so that fields added since take their defaults.
-        saved["config"] = msgspec.json.decode(msgspec.json.encode(msgspec.convert(saved["config"], Config)))
-    except (json.JSONDecodeError, msgspec.ValidationError, KeyError, TypeError) as error:
-        raise FddeError(f"{folder / _RECORD} is not the record of a run; choose another --workdir") from error
-    before, now = (_settings(each) for each in (saved, record))
+    before, now = (_settings(each) for each in (read_record(folder), record))
     for name in sorted(before.keys() | now.keys()):
         if before.get(name) != now.get(name):
+            resume = "Give it the same data" if name == "data" else f"Resume it with `fdde train --config {folder}`"
             raise FddeError(
                 f"{folder} holds a run with {name} = {before.get(name)}, not {now.get(name)}. "
-                "Give the same settings to resume it, or another --workdir"
+                f"{resume}, or choose another --workdir"
             )
 
 
-def _settings(record: dict[str, Any]) -> dict[str, Any]:
-    config = {name: value for name, value in record["config"].items() if name not in _FREE_TO_CHANGE}
+def _settings(record: RunRecord) -> dict[str, Any]:
+    config = {name: value for name, value in as_fields(record.config).items() if name not in _FREE_TO_CHANGE}
     config["phases"] = {str(index): phase for index, phase in enumerate(config["phases"])}
-    return flatten_dict(config, sep=".") | {"data": record["frames"]}
+    return flatten_dict(config, sep=".") | {"data": record.frames}

@@ -27,6 +27,7 @@ class State(NamedTuple):
     frozen: Weights
     optimiser: Any
     average: Weights | None
+    start: Weights | None
 
 
 def part_of(name: str) -> str:
@@ -37,13 +38,18 @@ def part_of(name: str) -> str:
 def start_phase(variables: Variables, phase: Phase) -> State:
     weights = flatten_dict(variables, sep="/")
     trained = {name: weights.pop(name) for name in list(weights) if part_of(name) in phase.train}
-    average = jax.tree.map(jnp.copy, trained) if phase.average_share else None
-    return State(trained, weights, _optimiser(phase).init(trained), average)
+    average, start = (
+        jax.tree.map(jnp.copy, trained) if share else None for share in (phase.average_share, phase.retained_share)
+    )
+    return State(trained, weights, _optimiser(phase).init(trained), average, start)
 
 
-def variables_of(state: State) -> Variables:
+def variables_of(state: State, phase: Phase) -> Variables:
     """The weights that the phase would end on now."""
-    return unflatten_dict(state.frozen | (state.average or state.trained), sep="/")
+    weights = state.average or state.trained
+    if state.start is not None:
+        weights = optax.incremental_update(state.start, weights, phase.retained_share)
+    return unflatten_dict(state.frozen | weights, sep="/")
 
 
 def learning_rate(phase: Phase, step: Array | int) -> Array:
@@ -76,7 +82,7 @@ def train_step(state: State, batch: Batch, step: int, recipe: Recipe) -> tuple[S
         averaged_steps = jnp.maximum(step + 1 - round((1 - phase.average_share) * phase.steps), 1)
         average = optax.incremental_update(trained, state.average, 1 / averaged_steps)
     metrics = {"loss": loss, "gradient_norm": optax.tree.norm(gradients), "learning_rate": rate}
-    return State(trained, state.frozen, optimiser, average), metrics
+    return State(trained, state.frozen, optimiser, average, state.start), metrics
 
 
 def _optimiser(phase: Phase) -> optax.GradientTransformation:
