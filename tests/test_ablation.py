@@ -3,6 +3,8 @@ import re
 import shutil
 from pathlib import Path
 
+import jax
+import numpy as np
 import pytest
 from rgbd_files import write_pair
 
@@ -11,6 +13,7 @@ from fdde.cli import main
 from fdde.data.sources import open_frames
 from fdde.data.splits import spread_subset
 from fdde.evaluation.scoring import evaluate
+from fdde.fdc.fitting import fit
 from fdde.training import fdc_fit
 
 pytestmark = pytest.mark.xdist_group("training")
@@ -80,6 +83,17 @@ def test_running_again_makes_only_the_missing_passes(study, monkeypatch):
         next(study.glob(f"*/passes/{kind}-*")).unlink()
     assert ablate(study) == 0
     assert (len(calls), rows_of(study)) == (2, before)
+
+
+def test_a_fit_that_rounds_differently_repeats_no_pass(study, tmp_path, monkeypatch):
+    def fit_on_another_machine(*arguments):
+        return jax.tree.map(lambda array: np.nextafter(array, 9), fit(*arguments))
+
+    folder = shutil.copytree(study, tmp_path / "copy")
+    monkeypatch.setattr("fdde.ablation.measuring.fit", fit_on_another_machine)
+    monkeypatch.delattr(fdc_fit, "_candidates")
+    assert ablate(folder) == 0
+    assert rows_of(folder) == rows_of(study)
 
 
 def test_data_without_a_test_split_is_refused(study, tmp_path, capsys):
