@@ -46,6 +46,8 @@ def dinov2() -> Config:
     fine_views = (usual, fine, upright, fine, usual, finest, usual, fine, wide, fine, usual, View(0.72, 1.4))
     last_views = (usual, fine, upright, fine, usual, fine, wide, fine)
     tuning = partial(Phase, train=("adapters", "head"), head_optimiser="muon", average_share=0.3)
+    # Weights from far apart in the run err differently, so their blend beats the later ones alone.
+    cycle = partial(tuning, learning_rate=2.5e-3, trunk_rate=0.2, weight_decay=0.1, retained_share=0.5)
     return Config(
         data="tfds",
         workdir="runs/dinov2",
@@ -53,8 +55,8 @@ def dinov2() -> Config:
         phases=(
             Phase(120, ("head",), 1.5e-3, "muon", warmup_share=0.1, views=(usual,)),
             tuning(1300, learning_rate=3e-3, trunk_rate=0.13, views=cheap_views),
-            tuning(1200, learning_rate=2.5e-3, trunk_rate=0.2, weight_decay=0.1, views=fine_views),
-            tuning(440, learning_rate=1.5e-3, trunk_rate=0.2, weight_decay=0.1, average_share=0.4, views=last_views),
+            cycle(1200, views=fine_views),
+            cycle(500, average_share=0.6, views=last_views),
         ),
         all_data_phases=1,
         nyu_view="borderless",
@@ -98,12 +100,12 @@ def frozen(trunk: str, *, side_paths: bool = False) -> Config:
     """A head on a frozen trunk, in minutes on a CPU. Every network gets the same steps, for `fdde ablate`."""
     config = replace(plain(trunk), workdir=f"runs/{'den_' * side_paths}{trunk}_frozen", batch_size=8)
     if trunk.startswith("dinov2"):
-        return replace(config, phases=(Phase(500, ("head",), 3e-3, "muon", average_share=0.3),))
+        return replace(config, phases=(Phase(250, ("head",), 3e-3, "muon", average_share=0.3),))
     second = Phase(
-        300, ("side_paths", "head") if side_paths else ("head",), 3e-3, side_path_rate=0.1, average_share=0.3
+        150, ("side_paths", "head") if side_paths else ("head",), 3e-3, side_path_rate=0.1, average_share=0.3
     )
     return replace(
-        config, network=replace(config.network, side_paths=side_paths), phases=(Phase(200, ("head",), 1e-2), second)
+        config, network=replace(config.network, side_paths=side_paths), phases=(Phase(100, ("head",), 1e-2), second)
     )
 
 

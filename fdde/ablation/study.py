@@ -79,7 +79,7 @@ class Study:
         note = (
             f"{len(self.frames)} test images, {self.protocol} protocol. A change is from the row without the last "
             f"addition, with its paired 95% interval over {over}. "
-            f"FDC is the paper's estimator, which overfits on under about 100 images. {budgets}."
+            f"FDC is the paper's estimator, which overfits a small fitting set. {budgets}."
         )
         header = "", *SCORE_HEADER, *(f"change in {name}" for name in _COMPARED)
         return Table("Table S-1: what each component adds", note, header, rows)

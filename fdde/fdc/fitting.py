@@ -28,7 +28,7 @@ from fdde.resample import resize
 
 _PIXELS = 1000  # of each image; its errors are too smooth for more to tell more
 _PAPER_RADIUS = 32
-_PAPER_IMAGES_PER_CANDIDATE = 4  # with fewer, its fit is worse than the plain mean, at times by metres
+_PAPER_IMAGES_PER_CANDIDATE = 4  # with fewer, its fit can be off by metres
 _FEWEST_SCENES = 3  # to cross-validate on
 _RIDGES = np.geomspace(1e-4, 1e2, 13)
 _COVERAGE = 0.9
