@@ -12,7 +12,7 @@ import msgspec
 from fdde.config import Config
 from fdde.errors import FddeError
 from fdde.presets import PRESETS
-from fdde.training.run_record import RECORD, read_record
+from fdde.run_record import RECORD, read_record
 
 
 def load_config(name: str) -> Config:

@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 
 import jax
-import numpy as np
 import pytest
 from rgbd_files import write_pair
 
@@ -85,15 +84,13 @@ def test_running_again_makes_only_the_missing_passes(study, monkeypatch):
     assert (len(calls), rows_of(study)) == (2, before)
 
 
-def test_a_fit_that_rounds_differently_repeats_no_pass(study, tmp_path, monkeypatch):
-    def fit_on_another_machine(*arguments):
-        return jax.tree.map(lambda array: np.nextafter(array, 9), fit(*arguments))
-
-    folder = shutil.copytree(study, tmp_path / "copy")
-    monkeypatch.setattr("fdde.ablation.measuring.fit", fit_on_another_machine)
-    monkeypatch.delattr(fdc_fit, "_candidates")
-    assert ablate(folder) == 0
-    assert rows_of(folder) == rows_of(study)
+@pytest.mark.parametrize(("factor", "passes"), [(1 + 3e-7, 0), (1.01, 6)])
+def test_another_fit_is_scored_again_unless_only_its_rounding_differs(study, tmp_path, monkeypatch, factor, passes):
+    calls, real = [], fdc_fit._candidates
+    monkeypatch.setattr(fdc_fit, "_candidates", lambda *arguments: calls.append(1) or real(*arguments))
+    monkeypatch.setattr("fdde.ablation.measuring.fit", lambda *each: jax.tree.map(lambda x: x * factor, fit(*each)))
+    assert ablate(shutil.copytree(study, tmp_path / "copy")) == 0
+    assert len(calls) == passes
 
 
 def test_data_without_a_test_split_is_refused(study, tmp_path, capsys):

@@ -50,9 +50,7 @@ def measure_network(config: Config, folder: Path, test: Sequence[Frame], protoco
     validation = [frame for frame in spread_subset(validation, config.fdc.max_images) if frame.read().depth.any()]
     if not validation:
         raise FddeError("no held-out frame has any true depth to fit FDC on")
-    passes = folder / "passes"
-    paths = _kept("fitting", dbe, validation, max(SWEEP), usual_protocol(validation), _observed, passes)
-    observations = [Observation(place_of(frame), **_read(path)) for frame, path in zip(validation, paths, strict=True)]
+    observations = _observations(dbe, validation, folder / "passes")
     fitted = {
         variant: fit(
             [each.of(range(variant.candidates)) for each in observations],
@@ -62,10 +60,8 @@ def measure_network(config: Config, folder: Path, test: Sequence[Frame], protoco
         for variant in VARIANTS
         if variant.dbe
     }
-    results = _scored(plain, {PLAIN: Combination(paper_candidates(1))}, test, protocol, passes)
-    # Not the weights themselves, whose last bits change with the number of cores.
-    fitted_on = [(each.scene, path.name) for each, path in zip(observations, paths, strict=True)]
-    results |= _scored(dbe, fitted, test, protocol, passes, fitted_on)
+    results = _scored(plain, {PLAIN: Combination(paper_candidates(1))}, test, protocol, folder / "passes")
+    results |= _scored(dbe, fitted, test, protocol, folder / "passes")
     return NetworkResults(results, fitted, sum(phase.steps for phase in config.phases), len(training), len(validation))
 
 
@@ -82,17 +78,16 @@ def _trained(config: Config, loss: Any, folder: Path) -> Model:
     )
 
 
-def _observed(passes: Passes) -> _Arrays:
-    return {name: value for name, value in vars(passes.observed("")).items() if name != "scene"}
+def _observations(model: Model, frames: Sequence[Frame], folder: Path) -> list[Observation]:
+    def observed(passes: Passes) -> _Arrays:
+        return {name: value for name, value in vars(passes.observed("")).items() if name != "scene"}
+
+    paths = _kept("fitting", model, frames, max(SWEEP), usual_protocol(frames), observed, folder)
+    return [Observation(place_of(frame), **_read(path)) for frame, path in zip(frames, paths, strict=True)]
 
 
 def _scored(
-    model: Model,
-    variants: dict[Variant, Combination],
-    frames: Sequence[Frame],
-    protocol: Protocol,
-    folder: Path,
-    fitted_on: Sequence[tuple[str, str]] = (),
+    model: Model, variants: dict[Variant, Combination], frames: Sequence[Frame], protocol: Protocol, folder: Path
 ) -> dict[Variant, MethodResults]:
     def scored(passes: Passes) -> _Arrays:
         arrays, truth = {}, passes.example.depth
@@ -109,12 +104,25 @@ def _scored(
         return _read(paths[index], f"{variant} depth")[f"{variant} depth"]
 
     count = max(variant.candidates for variant in variants)
-    paths = _kept("scoring", model, frames, count, protocol, scored, folder, ascii([*variants, *fitted_on]))
+    weights = _steady_bytes(jax.tree.leaves(list(variants.values())), folder / "weights.npy")
+    paths = _kept("scoring", model, frames, count, protocol, scored, folder, ascii(list(variants)).encode() + weights)
     sums = [_read(path, "sums") for path in paths]
     return {
         variant: MethodResults(np.stack([each[f"{variant} sums"] for each in sums]), partial(depth_of, variant))
         for variant in variants
     }
+
+
+def _steady_bytes(arrays: Sequence[np.ndarray], path: Path) -> bytes:
+    """Those of the last run, if only rounding differs. A fit's last bits change with the number of cores."""
+    if not arrays:
+        return b""
+    now = np.concatenate(arrays, axis=None)
+    if path.exists() and (before := np.load(path)).shape == now.shape and np.allclose(before, now, 1e-4, 1e-5):
+        return before.tobytes()
+    with atomic_path(path) as temporary:
+        np.save(temporary, now)
+    return now.tobytes()
 
 
 def _kept(
@@ -125,10 +133,10 @@ def _kept(
     protocol: Protocol,
     summary: Callable[[Passes], _Arrays],
     folder: Path,
-    settings: str = "",
+    settings: bytes = b"",
 ) -> list[Path]:
     """A file with each frame's `summary`, named by everything that it depends on. Missing ones are made."""
-    common = f"{label} {model_file.fingerprint(model)} {candidates} {protocol}{settings}".encode()
+    common = f"{label} {model_file.fingerprint(model)} {candidates} {protocol}".encode() + settings
 
     def path_of(frame: Frame) -> Path:
         example = frame.read()

@@ -14,8 +14,8 @@ from fdde.config import Config
 from fdde.data.example import Example, Frame
 from fdde.devices import any_process, is_first_process
 from fdde.errors import FddeError
+from fdde.run_record import FORMAT_VERSION, RECORD, RunRecord, read_record, write_record
 from fdde.settings import as_fields
-from fdde.training.run_record import FORMAT_VERSION, RECORD, RunRecord, read_record, write_record
 from fdde.training.step import State
 
 _LOCK = ".lock"
@@ -103,10 +103,10 @@ def _check_same_run(folder: Path, record: RunRecord) -> None:
     before, now = (_settings(each) for each in (read_record(folder), record))
     for name in sorted(before.keys() | now.keys()):
         if before.get(name) != now.get(name):
-            resume = "Give it the same data" if name == "data" else f"Resume it with `fdde train --config {folder}`"
+            hint = "" if name == "data" else f" (`fdde train --config {folder.absolute()}` has them)"
             raise FddeError(
                 f"{folder} holds a run with {name} = {before.get(name)}, not {now.get(name)}. "
-                f"{resume}, or choose another --workdir"
+                f"Give the same settings to resume it{hint}, or another --workdir"
             )
 
 
