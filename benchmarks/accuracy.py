@@ -25,12 +25,11 @@ from fdde.data.sources import open_frames
 from fdde.data.splits import hold_out, place_of, spread_subset
 from fdde.evaluation.metrics import Scores, error_sums, seen_part, summarise
 from fdde.fdc.combination import Combination, doubts
-from fdde.fdc.fitting import Observation, fit, sampled_depth
+from fdde.fdc.fitting import Observation, sampled_depth
+from fdde.fdc.validation import left_out_fits
 from fdde.flicker import FlickerFilter
 from fdde.presets import dinov2
 from fdde.training.fdc_fit import candidate_outputs
-
-_FOLDS = 5
 
 
 def _jpeg(image: np.ndarray) -> np.ndarray:
@@ -93,14 +92,12 @@ class Checks:
 
     def _cross_validate(self, quality: Quality, observed: list[tuple[Observation, float]]) -> None:
         """An observation is at the canonical focal length; the number beside it turns that into metres."""
-        candidates, scenes = self.model.combinations[quality].candidates, sorted({each.scene for each, _ in observed})
-        columns = []
-        for held in (scenes[fold::_FOLDS] for fold in range(_FOLDS)):
-            fitted = fit([each for each, _ in observed if each.scene not in held], candidates, "regularised")
-            for each, scale in (pair for pair in observed if pair[0].scene in held):
-                depth, mean = (sampled_depth(each, combination) for combination in (fitted, Combination(candidates)))
-                share = np.asarray(doubts(each.outputs[:, None, :, None]))[0, 0] @ fitted.calibration
-                columns.append(scale * np.stack([each.truth, mean, depth, depth * share]))
+        candidates, columns = self.model.combinations[quality].candidates, []
+        fits = left_out_fits([each for each, _ in observed], candidates, "regularised")
+        for (each, scale), fitted in zip(observed, fits, strict=True):
+            depth, mean = (sampled_depth(each, combination) for combination in (fitted, Combination(candidates)))
+            share = np.asarray(doubts(each.outputs[:, None, :, None]))[0, 0] @ fitted.calibration
+            columns.append(scale * np.stack([each.truth, mean, depth, depth * share]))
         truth, mean, depth, uncertainty = np.hstack(columns)
         print(f"{quality}: {pooled(depth, truth)}\n  plain mean: {pooled(mean, truth)}")
         print(f"  the interval covers {np.mean(np.abs(depth - truth) <= uncertainty):.1%}")

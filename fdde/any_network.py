@@ -21,7 +21,8 @@ from fdde.config import Candidate, Estimator, paper_candidates
 from fdde.errors import FddeError
 from fdde.fdc.candidates import Network, predict_candidates
 from fdde.fdc.combination import FITTED, Combination, combine, grid_for
-from fdde.fdc.fitting import Observation, fit, observe, safe_estimator
+from fdde.fdc.fitting import Observation, observe
+from fdde.fdc.validation import checked_fit
 from fdde.files.images import as_rgb
 from fdde.files.tensors import as_tensors, read_tensors, write_tensors
 from fdde.photo_shapes import resized
@@ -85,8 +86,7 @@ class Fdc:
         ratio = np.median([each.outputs[0, 0] / each.truth for each in observations])
         if not 1 / _MOST_MISMATCH < ratio < _MOST_MISMATCH:
             raise FddeError(f"the function gives {ratio:.3g} times the true depth; both must be in metres")
-        estimator = safe_estimator(estimator, len(candidates), len(observations))
-        return dataclasses.replace(unfitted, combination=fit(observations, candidates, estimator))
+        return dataclasses.replace(unfitted, combination=checked_fit(observations, candidates, estimator))
 
     def __call__(self, photo: ArrayLike, *, refine: bool = True) -> Float32[np.ndarray, "height width"]:
         pixels = as_rgb(photo)

@@ -16,6 +16,7 @@ from fdde.fdc import fourier
 from fdde.fdc.candidates import Network, predict_candidates
 from fdde.fdc.combination import Combination, band_filters, combine, doubts, predict_combined
 from fdde.fdc.fitting import fit, observe
+from fdde.fdc.validation import checked_fit, left_out_fits
 from fdde.resample import sampling_matrix
 
 
@@ -131,6 +132,52 @@ def test_the_papers_estimator_recovers_planted_weights_and_biases():
     combined = fft.rfft2(np.asarray(combine(np.float32(candidates[0, :, None]), fitted)[0], np.float64))
     np.testing.assert_allclose(combined[low], fft.rfft2(truths[0])[low], atol=0.1)
     np.testing.assert_allclose(combined[~low], fft.rfft2(candidates[0, :2].mean(axis=0))[~low], atol=0.1)
+
+
+def noisy_candidates(seed, images, bias=0.0):
+    """Two candidates that share most of their error, as a pass and its mirror do."""
+    rng = np.random.default_rng(seed)
+    truths = 8 + smooth_maps(rng, images, 72, 96)
+    errors = 0.1 * smooth_maps(rng, images, 1, 72, 96) + 0.02 * smooth_maps(rng, images, 2, 72, 96)
+    return truths[:, None] + errors + bias, truths
+
+
+@pytest.mark.parametrize(("bias", "estimator"), [(0, "regularised"), (1, "paper")])
+def test_the_papers_estimator_is_kept_only_where_it_beats_one_pass_on_new_scenes(bias, estimator, caplog):
+    observations = observations_of(*noisy_candidates(0, 10, bias))
+    depths, truths = noisy_candidates(1, 20, bias)
+
+    def rmse(combination):
+        return np.sqrt(np.mean((combine(np.float32(depths.swapaxes(0, 1)), combination) - truths) ** 2))
+
+    one_pass = np.sqrt(np.mean((depths[:, 0] - truths) ** 2))
+    assert (rmse(fit(observations, paper_candidates(2), "paper")) < one_pass) == (estimator == "paper")
+    fitted = checked_fit(observations, paper_candidates(2), "paper")
+    assert fitted.estimator == estimator
+    assert rmse(fitted) < one_pass
+    assert ("more RMSE on left-out scenes" in caplog.text) == (estimator == "regularised")
+
+
+@pytest.mark.parametrize("scenes", ["abcdefg", "aaaaabbbbb"])
+def test_the_papers_estimator_needs_enough_images_and_scenes_to_check_it(scenes, caplog):
+    observations = observations_of(*noisy_candidates(0, len(scenes), bias=1))
+    observations = [dataclasses.replace(each, scene=scene) for each, scene in zip(observations, scenes, strict=True)]
+    assert checked_fit(observations, paper_candidates(2), "paper").estimator == "regularised"
+    assert "needs 8 held-out images of 3 or more scenes" in caplog.text
+
+
+def test_a_left_out_fit_has_not_seen_its_scene():
+    depths, truths = noisy_candidates(0, 6)
+    scenes = "abcabc"
+
+    def biases(truths):
+        pairs = zip(observations_of(depths, truths), scenes, strict=True)
+        observations = [dataclasses.replace(each, scene=scene) for each, scene in pairs]
+        return [fitted.biases for fitted in left_out_fits(observations, paper_candidates(2), "paper")]
+
+    changed = truths + (np.arange(6) == 3)[:, None, None]
+    same = [np.array_equal(*pair) for pair in zip(biases(truths), biases(changed), strict=True)]
+    assert same == [scene == "a" for scene in scenes]
 
 
 def through_bands(logs, weights):

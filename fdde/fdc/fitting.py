@@ -1,7 +1,6 @@
 """Fitting a combination to held-out images, on the host in float64."""
 
 import dataclasses
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -26,10 +25,9 @@ from fdde.fdc.combination import (
 from fdde.fdc.fourier import inverse_mirrored_dft, mirrored_dft
 from fdde.resample import resize
 
+FEWEST_SCENES = 3  # to cross-validate on
 _PIXELS = 1000  # of each image; its errors are too smooth for more to tell more
 _PAPER_RADIUS = 32
-_PAPER_IMAGES_PER_CANDIDATE = 4  # with fewer, its fit can be off by metres
-_FEWEST_SCENES = 3  # to cross-validate on
 _RIDGES = np.geomspace(1e-4, 1e2, 13)
 _COVERAGE = 0.9
 
@@ -76,15 +74,6 @@ def _cells(places: np.ndarray, grid: Sequence[int]) -> Int[np.ndarray, "2 pixels
     return (places * np.array(grid)[:, None]).astype(np.int32)
 
 
-def safe_estimator(estimator: Estimator, candidates: int, images: int) -> Estimator:
-    needed = _PAPER_IMAGES_PER_CANDIDATE * candidates
-    if estimator != "paper" or candidates == 1 or images >= needed:
-        return estimator
-    message = "the paper's estimator needs %d held-out images for %d candidates, so the regularised one is fitted"
-    logging.getLogger(__name__).warning(message, needed, candidates)
-    return "regularised"
-
-
 def fit(observations: Sequence[Observation], candidates: Sequence[Candidate], estimator: Estimator) -> Combination:
     """Weights for these candidates, and the calibration of their uncertainty. One candidate has nothing to weigh."""
     combination = Combination(tuple(candidates))
@@ -128,7 +117,7 @@ def _fit_bands(observations: Sequence[Observation]) -> Float[np.ndarray, "candid
         table = np.vstack([features.reshape(count * bands, -1), error])
         # Weighing by depth is half-way between AbsRel's view of a log error and RMSE's.
         grams[each.scene] = grams.get(each.scene, 0) + (table * each.truth) @ table.T / each.truth.sum()
-    if len(grams) < _FEWEST_SCENES:
+    if len(grams) < FEWEST_SCENES:
         return np.full((count, bands), 1 / count)
 
     # A band with more frequencies gives more independent evidence, so it is held back less.

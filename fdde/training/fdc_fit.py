@@ -18,7 +18,8 @@ from fdde.evaluation.metrics import seen_part
 from fdde.evaluation.scoring import camera_of
 from fdde.fdc.candidates import predict_candidates
 from fdde.fdc.combination import grid_for
-from fdde.fdc.fitting import Observation, fit, observe, safe_estimator
+from fdde.fdc.fitting import Observation, observe
+from fdde.fdc.validation import checked_fit
 from fdde.inference import working_photo
 from fdde.model import Model
 from fdde.progress import progress
@@ -49,8 +50,7 @@ def fit_fdc(model: Model, frames: Sequence[Frame], config: FdcConfig, protocol: 
     combinations = {}
     for quality, candidates in qualities.items():
         indices = [every.index(candidate) for candidate in candidates]
-        estimator = safe_estimator(config.estimator, len(candidates), len(observations))
-        combinations[quality] = fit([each.of(indices) for each in observations], candidates, estimator)
+        combinations[quality] = checked_fit([each.of(indices) for each in observations], candidates, config.estimator)
     return dataclasses.replace(model, combinations=combinations)
 
 
