@@ -1,5 +1,6 @@
 import dataclasses
 import math
+import re
 from functools import partial
 
 import jax
@@ -15,7 +16,7 @@ from fdde.config import Candidate, paper_candidates
 from fdde.fdc import fourier
 from fdde.fdc.candidates import Network, predict_candidates
 from fdde.fdc.combination import Combination, band_filters, combine, doubts, predict_combined
-from fdde.fdc.fitting import fit, observe
+from fdde.fdc.fitting import fit, observe, sampled_depth
 from fdde.fdc.validation import checked_fit, left_out_fits
 from fdde.resample import sampling_matrix
 
@@ -158,12 +159,25 @@ def test_the_papers_estimator_is_kept_only_where_it_beats_one_pass_on_new_scenes
     assert ("more RMSE on left-out scenes" in caplog.text) == (estimator == "regularised")
 
 
-@pytest.mark.parametrize("scenes", ["abcdefg", "aaaaabbbbb"])
-def test_the_papers_estimator_needs_enough_images_and_scenes_to_check_it(scenes, caplog):
+@pytest.mark.parametrize(
+    ("scenes", "message"),
+    [("abcdefg", "needs 8 held-out images .* has 7"), ("aaaaabbbbb", "needs 3 .* scenes .* has 2")],
+)
+def test_the_papers_estimator_needs_enough_images_and_scenes_to_check_it(scenes, message, caplog):
     observations = observations_of(*noisy_candidates(0, len(scenes), bias=1))
     observations = [dataclasses.replace(each, scene=scene) for each, scene in zip(observations, scenes, strict=True)]
     assert checked_fit(observations, paper_candidates(2), "paper").estimator == "regularised"
-    assert "needs 8 held-out images of 3 or more scenes" in caplog.text
+    assert re.search(message, caplog.text)
+
+
+def test_the_papers_coarse_grid_does_not_count_against_it_on_an_accurate_network():
+    truths = 8 + smooth_maps(np.random.default_rng(0), 8, 240, 320, blur=16)
+    observations = observations_of(np.stack([truths + 0.03] * 2, axis=1), truths)
+    fitted = checked_fit(observations, paper_candidates(2), "paper")
+    assert fitted.estimator == "paper"
+    whole = combine(np.float32([[truths[0] + 0.03]] * 2), fitted)[0]
+    rows, columns = (observations[0].places * [[240], [320]]).astype(int)
+    np.testing.assert_allclose(sampled_depth(observations[0], fitted), whole[rows, columns], atol=1e-4)
 
 
 def test_a_left_out_fit_has_not_seen_its_scene():

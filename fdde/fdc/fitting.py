@@ -152,4 +152,5 @@ def sampled_depth(observation: Observation, combination: Combination) -> Float[n
     if combination.estimator == "mean":
         return np.asarray(combine(jnp.asarray(observation.outputs[:, 0]), combination))
     combined = combine(jnp.asarray(observation.maps[:, None]), combination)
-    return np.asarray(combined)[0, *_cells(observation.places, PAPER_GRID)]
+    positions = observation.places * np.array(PAPER_GRID)[:, None] - 0.5
+    return ndimage.map_coordinates(np.asarray(combined[0]), positions, order=1, mode="nearest")

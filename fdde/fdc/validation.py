@@ -18,15 +18,17 @@ def checked_fit(
 ) -> Combination:
     """`fit`, but the paper's estimator gives way to the regularised one where it would do harm."""
     if estimator == "paper" and len(candidates) > 1 and (fault := _fault_of_papers(observations, candidates)):
-        logging.getLogger(__name__).warning("the paper's estimator %s, so the regularised one is fitted", fault)
+        logging.getLogger(__name__).warning("the paper's estimator %s, so the regularised one is used", fault)
         estimator = "regularised"
     return fit(observations, candidates, estimator)
 
 
 def _fault_of_papers(observations: Sequence[Observation], candidates: Sequence[Candidate]) -> str | None:
     needed = _PAPER_IMAGES_PER_CANDIDATE * len(candidates)
-    if len(observations) < needed or len({each.scene for each in observations}) < FEWEST_SCENES:
-        return f"needs {needed} held-out images of {FEWEST_SCENES} or more scenes for {len(candidates)} candidates"
+    if len(observations) < needed:
+        return f"needs {needed} held-out images for {len(candidates)} candidates and has {len(observations)}"
+    if (scenes := len({each.scene for each in observations})) < FEWEST_SCENES:
+        return f"needs {FEWEST_SCENES} held-out scenes to be checked on and has {scenes}"
     errors = [
         np.vstack([sampled_depth(each, fitted), each.outputs[:, 0]]) - each.truth
         for each, fitted in zip(observations, left_out_fits(observations, candidates, "paper"), strict=True)
