@@ -125,10 +125,19 @@ class Checks:
             scores = per_image(depths, self.examples)
             f1 = np.mean([boundary_f1(depth, each.depth) for depth, each in zip(depths, self.examples, strict=True)])
             print(f"{name}: per-image RMSE {scores.rmse:.5f}, AbsRel {scores.abs_rel:.5f}, boundary F1 {f1:.3f}")
-        example = motorcycle()
-        nearest = ndimage.distance_transform_edt(example.depth == 0, return_distances=False, return_indices=True)
-        scores = (boundary_f1(self._predicted(example, refine=on), example.depth[*nearest]) for on in (False, True))
-        print("the demo's boundary F1: {:.3f} with FDC alone, {:.3f} by default".format(*scores))
+
+    def edges(self) -> None:
+        """The demo's photo, whose truth is sharp. Enlarged, it is still scored at the truth's pixels."""
+        demo = motorcycle()
+        nearest = ndimage.distance_transform_edt(demo.depth == 0, return_distances=False, return_indices=True)
+        for times in (1, 5):
+            image = cv2.resize(demo.image, None, fx=times, fy=times, interpolation=cv2.INTER_CUBIC)
+            example = dataclasses.replace(demo, image=image, focal_px=times * demo.focal_px)
+            depths = (
+                self._predicted(example, refine=on)[times // 2 :: times, times // 2 :: times] for on in (False, True)
+            )
+            plain, default = (boundary_f1(depth, demo.depth[*nearest]) for depth in depths)
+            print(f"boundary F1 at {image.shape[:2]}: {plain:.3f} with FDC alone, {default:.3f} by default")
 
     def cameras(self) -> None:
         """Each change's cost in AbsRel. A crop is compared with the same pixels of the whole photo's result."""
@@ -160,7 +169,7 @@ class Checks:
         print("flicker: {:.2%} unfiltered, {:.2%} filtered".format(*np.mean(changes, axis=0)))
 
 
-PARTS = ("fdc", "ref", "cameras", "flicker")
+PARTS = ("fdc", "ref", "edges", "cameras", "flicker")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
