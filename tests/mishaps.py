@@ -33,7 +33,7 @@ if __name__ == "__main__":
     what, _, moment = sys.argv[1].partition("@")
     action = fill_disk if what == "full" else send(getattr(signal, what))
     if moment == "fit":
-        before(fdc_fit, "fit", lambda *_: True, action)
+        before(fdc_fit, "checked_fit", lambda *_: True, action)
     elif moment == "model":
         before(pathlib.Path, "replace", lambda _, target: target.name == "model.safetensors", action)
     elif moment.startswith("save"):  # the checkpoint's files are written, and it is about to be renamed into place
