@@ -218,6 +218,14 @@ def test_the_regularised_estimator_recovers_planted_weights_and_applies_them_on_
     np.testing.assert_allclose(combine(np.float32(7 * np.exp(portrait[:, None])), fitted)[0], 7 * found, rtol=1e-4)
 
 
+@pytest.mark.parametrize("count", [2, 3, 18])
+def test_each_image_of_a_compiled_batch_is_combined_from_its_own_candidates(count):
+    rng = np.random.default_rng(0)
+    logs, weights = 0.2 * rng.normal(size=(count, 3, 60, 80)), np.float32(rng.normal(1 / count, 0.02, (count, 8)))
+    found = jax.jit(combine)(np.float32(np.exp(logs)), Combination(paper_candidates(count), "regularised", weights))
+    np.testing.assert_allclose(found, np.exp(through_bands(logs.swapaxes(0, 1), weights)), rtol=1e-4)
+
+
 def test_too_few_scenes_keep_the_plain_mean():
     depths = np.exp(smooth_maps(np.random.default_rng(0), 2, 3, 72, 96))
     fitted = fit(observations_of(depths[:, :2], depths[:, 2]), paper_candidates(2), "regularised")
