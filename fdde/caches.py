@@ -1,6 +1,7 @@
 """Where fdde keeps what it can make again."""
 
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 trace_folder: Path | None = None  # see fdde.kept_traces
@@ -14,4 +15,6 @@ def keep_programs() -> None:
     """Keep traced and compiled programs between runs. This is process-wide, and must come before JAX's import."""
     global trace_folder
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))
+    if version("jaxlib").startswith("0.10."):  # on each load, it logs its own tuning flags as missing CPU features
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     trace_folder = cache_folder() / "traced"

@@ -1,4 +1,7 @@
 import dataclasses
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -37,3 +40,18 @@ def test_a_trace_is_reused_only_for_the_same_program(tmp_path, monkeypatch):
     assert in_a_new_process(line, power=2) == (pytest.approx(9), 1)
     monkeypatch.setattr(kept_traces, "_SOFTWARE", "edited")
     assert in_a_new_process(line) == (3, 1)
+
+
+def test_a_kept_program_loads_without_a_word(tmp_path):
+    program = "from fdde.caches import keep_programs; keep_programs(); import jax; jax.numpy.ones(9).cumsum()"
+    environment = {name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"} | {
+        "JAX_PLATFORMS": "cpu",
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    for _ in range(2):
+        assert (
+            subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, check=True).stderr
+            == b""
+        )
+        assert any(tmp_path.iterdir())
