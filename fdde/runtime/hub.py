@@ -47,6 +47,8 @@ _PINS = {
     ),
 }
 _COMMIT, _SHA256 = re.compile("[0-9a-f]{40}"), re.compile("[0-9a-f]{64}")
+_TIMEOUTS = ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT")
+_LONGEST_TIMEOUT_S = 24 * 3600  # behind a slow mirror these are set to years, and the client overflows past 24 days
 
 _log = logging.getLogger(__name__)
 _client_lock = threading.Lock()
@@ -99,7 +101,7 @@ class HubFile:
         from huggingface_hub import hf_hub_download
 
         try:
-            with _without_usage_reports():
+            with _client_settings():
                 return Path(hf_hub_download(self.repository, self.filename, revision=self.revision, **options))
         except Exception as error:  # the client's errors share no base class
             reason = str(error).strip().partition("\n")[0] or type(error).__name__
@@ -136,11 +138,12 @@ class HubFile:
         return tag if _SHA256.fullmatch(tag) else None
 
     def _ask_for_checksum(self, commit: str) -> str:
-        from huggingface_hub import get_hf_file_metadata, hf_hub_url
+        from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
 
         if _COMMIT.fullmatch(commit):
-            with suppress(Exception), _without_usage_reports():
-                return get_hf_file_metadata(hf_hub_url(self.repository, self.filename, revision=commit)).etag or ""
+            with suppress(Exception), _client_settings():
+                url = hf_hub_url(self.repository, self.filename, revision=commit)
+                return get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT).etag or ""
         _log.warning("the hub gave no checksum for %s, so it is used unchecked", self)
         return ""
 
@@ -178,13 +181,19 @@ def _sha256(path: Path) -> str:
 
 
 @contextmanager
-def _without_usage_reports() -> Iterator[None]:
-    """The client has only a process-wide switch, so the calling program's own setting is put back afterwards."""
+def _client_settings() -> Iterator[None]:
+    """No usage reports, and timeouts that a socket can take.
+
+    The client has only process-wide settings, so the calling program's own are put back afterwards.
+    """
     from huggingface_hub import constants
 
     with _client_lock:
-        setting, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
+        timeouts = {name: min(getattr(constants, name), _LONGEST_TIMEOUT_S) for name in _TIMEOUTS}
+        ours = timeouts | {"HF_HUB_DISABLE_TELEMETRY": True}
+        theirs = {name: getattr(constants, name) for name in ours}
+        vars(constants).update(ours)
         try:
             yield
         finally:
-            constants.HF_HUB_DISABLE_TELEMETRY = setting
+            vars(constants).update(theirs)

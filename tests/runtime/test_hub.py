@@ -116,3 +116,10 @@ def test_the_client_reports_nothing_and_keeps_the_programs_own_setting(hub, monk
     assert {path for _, path, _ in hub.requests} == {f"/owner/trunk/{COMMIT}/model.safetensors"}
     assert not any("torch" in agent or "agent" in agent for _, _, agent in hub.requests)
     assert constants.HF_HUB_DISABLE_TELEMETRY is False
+
+
+@pytest.mark.parametrize("setting", ["HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"])
+def test_a_timeout_of_years_does_not_stop_a_download(hub, monkeypatch, setting):
+    monkeypatch.setattr(constants, setting, 10**9)
+    assert PINNED.fetch().read_bytes() == WEIGHTS
+    assert getattr(constants, setting) == 10**9
